@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from sparkdata.errors import UsageError
 
 T = TypeVar("T")
@@ -22,6 +24,17 @@ def whole_number(name: str, value: Any, minimum: int | None = 1) -> int:
         bound = "" if minimum is None else f" of at least {minimum}"
         raise UsageError(f"{name} must be a whole number{bound}, not {value!r}.")
     return number
+
+
+def flag(name: str, value: Any, advice: str = "") -> bool:
+    """Not 0 or 1, which may be meant as a count, a seed or pandas' header=0."""
+    if not isinstance(value, bool | np.bool_):
+        raise UsageError(f"{name} must be True or False, not {value!r:.80}. {advice}".rstrip())
+    return bool(value)
+
+
+def optional_flag(name: str, value: Any) -> bool | None:
+    return None if value is None else flag(name, value)
 
 
 def byte_size(name: str, value: int | str) -> int:

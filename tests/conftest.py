@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-REPOSITORY = Path(__file__).parent.parent
+from tests.support.processes import REPOSITORY
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

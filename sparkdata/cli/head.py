@@ -69,7 +69,7 @@ def _class_names(export: Export, arrays: Mapping[Slot, Array]) -> list[str] | No
     classes = export.classes
     if classes is None or len(labels) != 1 or labels[0].time_axis:
         return None
-    values = arrays[labels[0].slot]
+    values = arrays[labels[0]._slot]
     return [str(classes[index]) for index in (values if values.ndim == 1 else values.argmax(1))]
 
 
@@ -104,7 +104,7 @@ def _as_pictures(export: Export, arrays: Mapping[Slot, Array]) -> Any:
     """uint8 [N,H,W,3]. Other types are stretched over their range."""
     for schema in export.schema.values():
         if len(schema.shape) == 3 and schema.shape[0] in (1, 3, 4):
-            pixels = arrays[schema.slot][:, :3]
+            pixels = arrays[schema._slot][:, :3]
             if pixels.dtype != np.uint8:
                 wide = pixels.astype(np.float64)
                 spread = np.ptp(wide) + sys.float_info.min

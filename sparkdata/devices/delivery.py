@@ -24,7 +24,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparkdata.arguments import one_of
+from sparkdata.arguments import flag
 from sparkdata.codec.array import Array
 from sparkdata.codec.slots import Slot
 from sparkdata.encoding.schema import Schema
@@ -73,7 +73,7 @@ class Delivery:
 
     def check(self, schema: Schema) -> None:
         """Refuses transforms that do not suit an export. Call it when the loader is built."""
-        arrays = {array.slot: array for array in schema.values()}
+        arrays = {array._slot: array for array in schema.values()}
         self._pipeline.channel_orders = {slot: a.channel_order for slot, a in arrays.items()}
         for slot, steps in self._pipeline.steps(arrays).items():
             shape, mask = arrays[slot].shape, arrays[slot].mask_shape
@@ -102,7 +102,7 @@ class Delivery:
 def open_delivery(
     device: Any, *, pin_memory: bool, prefetch: int, seed: int, augment: Any, preprocessor: Any
 ) -> Delivery:
-    one_of("pin_memory", pin_memory, (True, False))
+    flag("pin_memory", pin_memory)
     pipeline = Pipeline(augment, preprocessor)
     if device is None:
         return Delivery(pipeline, seed)

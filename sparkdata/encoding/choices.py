@@ -15,9 +15,8 @@ from sparkdata.encoding.numbers import Numbers
 from sparkdata.encoding.options import Choice
 from sparkdata.encoding.paths import SourceColumn
 from sparkdata.errors import UsageError
+from sparkdata.records.chunk import SEQUENCE_FIELD
 from sparkdata.records.images import ImageFormat
-
-_SEQUENCE_FIELD = b"sparkdata.sequence"
 
 
 class LabelRules(NamedTuple):
@@ -44,7 +43,7 @@ def pick(choice: Choice, found: SourceColumn, label: LabelRules | None) -> Pick:
         shape = choice.shape if isinstance(choice.shape, tuple) else _shape_in(field.type) or None
         return Pick(Column(name, Numbers(choice.fill, False, choice.exact), shape), choice.dtype)
 
-    steps = Steps() if _SEQUENCE_FIELD in (field.metadata or {}) else None
+    steps = Steps() if SEQUENCE_FIELD.keys() & (field.metadata or {}) else None
     shape = (1,) if steps else _shape_in(field.type)
     if isinstance(choice, specs.Categorical):
         return Pick(Column(name, _ids(choice, label), (), steps), one_hot=choice.one_hot)

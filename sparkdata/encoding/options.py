@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparkdata.arguments import whole_number
+from sparkdata.arguments import flag, whole_number
 from sparkdata.encoding import limits
 from sparkdata.encoding.classes import ClassValue, class_texts, compact
 from sparkdata.encoding.paths import ColumnKey
-from sparkdata.encoding.specs import Categorical, Spec, column_key, flag
+from sparkdata.encoding.specs import Categorical, Spec, column_key
 from sparkdata.encoding.subset import Subset
 from sparkdata.errors import UsageError
 

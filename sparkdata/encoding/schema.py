@@ -27,7 +27,7 @@ class ArraySchema:
     channel_order: str | None = None  # of images: "RGB" or "BGR"
 
     @property
-    def slot(self) -> Slot:
+    def _slot(self) -> Slot:
         return Slot(self.role, self.name)
 
     def __str__(self) -> str:

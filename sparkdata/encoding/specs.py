@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from sparkdata.arguments import one_of, whole_number
+from sparkdata.arguments import flag, one_of, optional_flag, whole_number
 from sparkdata.encoding.paths import ColumnKey
 from sparkdata.errors import UsageError
 from sparkdata.records.images import ImageFormat
@@ -60,7 +60,7 @@ class Categorical:
             min_count=whole_number("min_count", self.min_count),
             max_size=_optional_size("max_size", self.max_size, 1),
             hash_buckets=_optional_size("hash_buckets", self.hash_buckets, 2),
-            one_hot=None if self.one_hot is None else flag("one_hot", self.one_hot),
+            one_hot=optional_flag("one_hot", self.one_hot),
         )
         if self.hash_buckets and (self.min_count > 1 or self.max_size):
             raise UsageError("hash_buckets needs no vocabulary: leave out min_count and max_size.")
@@ -156,12 +156,6 @@ def column_key(key: Any) -> ColumnKey:
     if isinstance(key, Integral) and not isinstance(key, bool):
         return int(key)
     raise UsageError(f"Expected a column's name or index, found {key!r:.80}.")
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise UsageError(f"{name} must be True or False, not {value!r:.80}.")
-    return bool(value)
 
 
 def _check_numbers(spec: Numeric | Array | Sequence) -> None:

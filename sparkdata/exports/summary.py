@@ -112,7 +112,7 @@ def _facts(export: Described) -> Iterator[tuple[str, str]]:
         if len(columns) > _SHOWN_COLUMNS:
             columns[_SHOWN_COLUMNS - 2 : -1] = ["..."]
         yield (
-            str(array.slot) if export.schema.multi else name,
+            str(array._slot) if export.schema.multi else name,
             (f"{array} from {', '.join(columns)}" if columns else str(array)),
         )
 

@@ -88,7 +88,7 @@ class _Attempt:
                 batches,
                 rows=ticket.batch_size,
                 max_bytes=ticket.shard_bytes or 0,
-                pad_values={a.slot: a.pad_value for a in (ticket.schema or {}).values()},
+                pad_values={a._slot: a.pad_value for a in (ticket.schema or {}).values()},
                 byte_order=">",
             )
         for arrays in batches:
@@ -151,7 +151,7 @@ class _Attempt:
             written.class_counts = counts if is_first else add_counts(written.class_counts, counts)
         else:
             arrays = _without_spare_padding(arrays, schema)
-        encoded = encode_file(arrays, multi, {a.slot: a.time_axis for a in schema.values()})
+        encoded = encode_file(arrays, multi, {a._slot: a.time_axis for a in schema.values()})
         name = f"dataset_{self._uid}_{len(written.shards)}.bin"
         self._write(self._layout.root / name, encoded.parts)
         rows, size = len(next(iter(arrays.values()))), sum(map(len, encoded.parts))
@@ -178,7 +178,7 @@ class _Attempt:
 def _without_spare_padding(arrays: dict[Slot, Array], schema: Schema) -> dict[Slot, Array]:
     """The encoder pads to the longest sequence of a chunk, which may lie in another shard."""
     cut = dict(arrays)
-    for slot in (array.slot for array in schema.values() if None in array.shape):
+    for slot in (array._slot for array in schema.values() if None in array.shape):
         steps = used_steps(arrays[slot.mask])
         cut |= {each: arrays[each][..., :steps] for each in (slot, slot.mask)}
     return cut

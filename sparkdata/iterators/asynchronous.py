@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 from sparkdata.arguments import whole_number
 from sparkdata.dataset.containers import DataSet, MultiDataSet
 from sparkdata.errors import UsageError
-from sparkdata.iterators.base import D, DataSetIterator, Preprocessing
+from sparkdata.iterators.base import DataSetIterator
 from sparkdata.loader.threads import Prefetcher
+from sparkdata.transforms.preprocessing import D, Preprocessing
 
 
 class _AsyncIterator(DataSetIterator[D]):

@@ -16,6 +16,8 @@ def write_iterator(ticket: Ticket, iterator: DataSetIterator[Any]) -> Written:
     written = write_attempt(ticket, parts)
     if schema := written.schema:
         orders = iterator._channel_orders
-        arrays = (replace(array, channel_order=orders.get(array.slot)) for array in schema.values())
+        arrays = (
+            replace(array, channel_order=orders.get(array._slot)) for array in schema.values()
+        )
         written.schema = Schema(arrays, schema.multi)
     return written

@@ -18,9 +18,8 @@ from sparkdata.encoding.paths import SourceColumns
 from sparkdata.encoding.plan import Plan, plan_encoding
 from sparkdata.errors import DataError, UsageError
 from sparkdata.iterators.reader_labels import column_position, with_reader_classes
-from sparkdata.records.chunk import Chunk, Wanted
+from sparkdata.records.chunk import SEQUENCE_FIELD, Chunk, Wanted
 from sparkdata.records.reader import checked_reader
-from sparkdata.records.sequence_reader import SEQUENCE_FIELD
 from sparkdata.records.tables import FileTable, open_table
 
 
@@ -51,7 +50,7 @@ class Feed:
     @property
     def channel_orders(self) -> dict[Slot, str | None]:
         arrays = self._encoder.encoding.schema.values()
-        return {array.slot: array.channel_order for array in arrays}
+        return {array._slot: array.channel_order for array in arrays}
 
     def batches(self, size: int) -> Iterator[dict[Slot, Array]]:
         return rebatch(self._parts(), rows=size)

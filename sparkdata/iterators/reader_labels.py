@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 from sparkdata.encoding.options import EncodingOptions
 from sparkdata.errors import UsageError
-from sparkdata.records.lines import LineLayout, LineTable
+from sparkdata.records.lines import LineLayout
 from sparkdata.records.tables import FileTable
 
-Table: TypeAlias = FileTable | LineLayout | LineTable
+Table: TypeAlias = FileTable | LineLayout
 
 
 def with_reader_classes(

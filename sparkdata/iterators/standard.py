@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from sparkdata.arguments import one_of, whole_number
+from sparkdata.arguments import flag, one_of, whole_number
 from sparkdata.codec.array import Array
 from sparkdata.dataset.containers import DataSet
-from sparkdata.errors import FormatError, UsageError
+from sparkdata.errors import FormatError
 from sparkdata.iterators import standard_files
 from sparkdata.iterators.base import DataSetIterator
 from sparkdata.iterators.downloads import Files
@@ -173,8 +173,4 @@ class IrisDataSetIterator(_StandardIterator):
 
 
 def _checked_train(train: Any) -> bool:
-    if not isinstance(train, bool):
-        raise UsageError(
-            f"train must be True or False, not {train!r}. For a count, pass num_examples=."
-        )
-    return train
+    return flag("train", train, "For a count, pass num_examples=.")

@@ -77,9 +77,9 @@ class Columns:
         self, array: ArraySchema, parts: list[Array], masks: list[Array], dtype: np.dtype[Any]
     ) -> None:
         mask_dtype = np.dtype(array.mask_dtype)
-        self._used_steps[array.slot] = np.concatenate([_used_steps(mask) for mask in masks])
-        self._ragged[array.slot] = Ragged(parts, dtype, array.pad_value)
-        self._ragged[array.slot.mask] = Ragged(masks, mask_dtype, 0)
+        self._used_steps[array._slot] = np.concatenate([_used_steps(mask) for mask in masks])
+        self._ragged[array._slot] = Ragged(parts, dtype, array.pad_value)
+        self._ragged[array._slot.mask] = Ragged(masks, mask_dtype, 0)
 
     def gather(self, rows: Indices, slots: list[Slot], stage: Callable[[Layout], Staged]) -> Staged:
         """Copies these rows into new arrays, with sequences cut after the last unmasked step."""

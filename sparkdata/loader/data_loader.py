@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from sparkdata.arguments import byte_size, whole_number
+from sparkdata.arguments import byte_size, flag, whole_number
 from sparkdata.devices.delivery import open_delivery
 from sparkdata.errors import NotFoundError, UsageError
 from sparkdata.exports.export import as_export, open_snapshot
 from sparkdata.exports.snapshot import Snapshot
 from sparkdata.loader.export_source import ExportSource
-from sparkdata.loader.options import Options, check_ordering, check_source, flag, is_export
+from sparkdata.loader.options import Options, check_ordering, check_source, is_export
 from sparkdata.loader.permutations import derive_key
 from sparkdata.loader.ranks import agree_on_version, resolve_rank
 from sparkdata.loader.schedule import Batching, Leg, share_of

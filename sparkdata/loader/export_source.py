@@ -141,7 +141,7 @@ class ExportSource:
         return [partial(_receive, sent, self.snapshot.schema.multi) for sent in sents]
 
     def _join(self, parts: list[tuple[dict[Slot, Array], Indices]], epoch: int) -> Ready:
-        pad_values = {array.slot: array.pad_value for array in self.snapshot.schema.values()}
+        pad_values = {array._slot: array.pad_value for array in self.snapshot.schema.values()}
         arrays = join([arrays for arrays, _ in parts], pad_values)
         return self._send(Staged(arrays), np.concatenate([ids for _, ids in parts]), epoch)
 

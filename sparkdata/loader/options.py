@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkdata.arguments import whole_number
+from sparkdata.arguments import flag, whole_number
 from sparkdata.errors import UsageError
 from sparkdata.exports.export import Export
 from sparkdata.loader.schedule import Batching
@@ -33,12 +33,6 @@ class Options:
 
 def is_export(source: Any) -> bool:
     return isinstance(source, str | os.PathLike | Export)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.bool_) or value not in (0, 1):
-        raise UsageError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
 
 
 def check_source(source: Any, collate_fn: Any, cache_dir: Any, cache_size: Any) -> None:

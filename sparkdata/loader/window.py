@@ -96,7 +96,7 @@ class Window:
         layout = {
             slot: ((rows, *shape), dtype.newbyteorder(self._byte_order))
             for slot, (shape, dtype) in _arrays_of(self._schema).items()
-            if not self._is_foreign and all(slot not in (a.slot, a.slot.mask) for a in sequences)
+            if not self._is_foreign and all(slot not in (a._slot, a._slot.mask) for a in sequences)
         }
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in layout.values()]
         self.memory = reserve(sum(sizes) + _ALIGNMENT * len(sizes))
@@ -194,28 +194,28 @@ class Window:
         self._columns, self._slots = Columns(self._tables), list(_arrays_of(schema))
         sequences = sequences_of(schema)
         for array in schema.values():
-            if array.slot in self._tables:
+            if array._slot in self._tables:
                 continue
             dtype = array.dtype.newbyteorder(self._byte_order)
-            parts = [part.pop(array.slot) for part in self._parts]
+            parts = [part.pop(array._slot) for part in self._parts]
             masks = [
-                part.pop(array.slot.mask) if array.slot.mask in part else _ones(values, shape)
+                part.pop(array._slot.mask) if array._slot.mask in part else _ones(values, shape)
                 for part, values in zip(self._parts, parts, strict=True)
                 if (shape := array.mask_shape) is not None
             ]
             if array in sequences:
                 self._columns.add_sequence(array, parts, masks, dtype)
                 continue
-            self._columns.add_table(array.slot, parts, dtype)
+            self._columns.add_table(array._slot, parts, dtype)
             if masks:
-                self._columns.add_table(array.slot.mask, masks, np.dtype(array.mask_dtype))
+                self._columns.add_table(array._slot.mask, masks, np.dtype(array.mask_dtype))
 
 
 def _arrays_of(schema: Schema) -> dict[Slot, tuple[tuple[Any, ...], np.dtype[Any]]]:
-    arrays = {array.slot: (array.shape, array.dtype) for array in schema.values()}
+    arrays = {array._slot: (array.shape, array.dtype) for array in schema.values()}
     for array in schema.values():
         if array.mask_shape is not None:
-            arrays[array.slot.mask] = (array.mask_shape, np.dtype(array.mask_dtype))
+            arrays[array._slot.mask] = (array.mask_shape, np.dtype(array.mask_dtype))
     return arrays
 
 

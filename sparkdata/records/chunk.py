@@ -11,6 +11,9 @@ import pyarrow as pa
 # nothing, and otherwise hand it on as text with a decimal point. A "value" stays as it is written.
 Wanted: TypeAlias = Mapping[str, Literal["number", "integer", "value"]]
 
+# A field's metadata, which tells the encoder that a column of lists is one channel of a sequence.
+SEQUENCE_FIELD = {b"sparkdata.sequence": b"1"}
+
 
 @dataclass(frozen=True)
 class BadRow:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sparkdata.arguments import one_of, whole_number
+from sparkdata.arguments import flag, one_of, optional_flag, whole_number
 from sparkdata.errors import UsageError
 from sparkdata.records.charsets import checked_encoding
 
@@ -38,10 +38,9 @@ class CsvOptions:
             _check_character("quote", self.quote)
         if self.quote == self.delimiter:
             raise UsageError(f"delimiter and quote must differ, but both are {self.quote!r}.")
-        for name in ("header", "backslash_escapes", "trim", "day_first"):
-            value = getattr(self, name)
-            if not isinstance(value, bool) and (value is not None or name == "trim"):
-                raise UsageError(f"{name} must be True or False, not {value!r}.")
+        self.trim = flag("trim", self.trim)
+        for name in ("header", "backslash_escapes", "day_first"):
+            setattr(self, name, optional_flag(name, getattr(self, name)))
         one_of("decimal", self.decimal, (".", ",", None))
         one_of("thousands", self.thousands, (".", ",", None))
         if self.thousands and self.thousands == self.decimal:

@@ -57,7 +57,6 @@ class CSVRecordReader(RecordReader):
             day_first,
             column_names,
         )
-        self.column_names = self._options.column_names
 
     def __repr__(self) -> str:
         usual = vars(CsvOptions())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkdata.arguments import one_of, whole_number
+from sparkdata.arguments import flag, optional_flag, whole_number
 from sparkdata.codec.array import Array
 from sparkdata.errors import DataError, UsageError
 from sparkdata.records.files import InputFile
@@ -56,14 +56,14 @@ class LibSvmRecordReader(RecordReader):
     ) -> None:
         self._classes = checked_classes(classes)
         self._num_features = whole_number("num_features", num_features)
-        self._multilabel = one_of("multilabel", multilabel, (False, True))
+        self._multilabel = flag("multilabel", multilabel)
         if multilabel and num_labels is None:
             raise UsageError("multilabel=True needs num_labels.")
         count = whole_number("num_labels", 1 if num_labels is None else num_labels)
-        self._num_labels = count if one_of("append_label", append_label, (False, True)) else 0
+        self._num_labels = count if flag("append_label", append_label) else 0
         self._stated_zero_based = (
-            one_of("zero_based_indexing", zero_based_indexing, (None, False, True)),
-            one_of("zero_based_label_indexing", zero_based_label_indexing, (None, False, True)),
+            optional_flag("zero_based_indexing", zero_based_indexing),
+            optional_flag("zero_based_label_indexing", zero_based_label_indexing),
         )
         self._first_index, self._first_label = (int(not z) for z in self._stated_zero_based)
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -36,14 +36,9 @@ class LineLayout:
         return self.parser.read_blocks(skip_lines(joined_lines(lines), skipped), wanted)
 
 
-@dataclass(frozen=True)
-class LineTable:
-    """One partition, for a task that has no word of the others."""
-
-    schema: pa.Schema
+class OpenLines(NamedTuple):
+    layout: LineLayout
     read: Callable[[Wanted], Iterator[Chunk]]  # once only: the lines are not kept
-    default_label: str | None = None
-    classes: list[Any] | None = None
 
 
 def checked_line_reader(reader: Any) -> RecordReader:
@@ -64,55 +59,41 @@ def find_layout(
 ) -> LineLayout | None:
     """None if the lines hold no records. `earlier` is the layout of a stream's last batch."""
     blocks = joined_lines(first_lines)
-    if not isinstance(checked_line_reader(reader), CSVRecordReader):
-        format, _ = _line_format(reader, blocks, starts_file)
-        if format is None:
-            return None
-        return LineLayout(
-            format.schema, format, format.description, format.default_label, format.classes
-        )
-    assert isinstance(reader, CSVRecordReader)
+    if not isinstance(reader, CSVRecordReader):
+        opened = _open_records(reader, blocks, starts_file)
+        return opened.layout if opened else None
     head = take_head(blocks, reader._options)
     if earlier and isinstance(earlier.parser, CsvLines):
         found: CsvLines | None = earlier.parser.continued_by(head) if head else earlier.parser
     else:
         found = CsvLines.of_source(reader._options, head, starts_file, named) if head else None
-    if found is None:
-        return None
-    return LineLayout(_text_columns(found), found, [found.dialect.describe(None)])
+    return _csv_layout(found) if found else None
 
 
-def open_lines(reader: RecordReader, lines: Iterable[str], starts_file: bool) -> LineTable | None:
-    """None if the lines hold no records."""
+def open_lines(reader: RecordReader, lines: Iterable[str], starts_file: bool) -> OpenLines | None:
+    """For a task that has no word of the other partitions. None if the lines hold no records."""
     blocks = joined_lines(lines)
-    if not isinstance(checked_line_reader(reader), CSVRecordReader):
-        format, blocks = _line_format(reader, blocks, starts_file)
-        if format is None:
-            return None
-        return LineTable(
-            format.schema, partial(format.read_blocks, blocks), format.default_label, format.classes
-        )
-    assert isinstance(reader, CSVRecordReader)
+    if not isinstance(reader, CSVRecordReader):
+        return _open_records(reader, blocks, starts_file)
     head = take_head(blocks, reader._options)
     found = CsvLines.of_partition(reader._options, head, starts_file) if head else None
     if not head or not found or not head.data.split(b"\n", len(found.top))[-1].strip():
         return None
-    return LineTable(
-        _text_columns(found), partial(found.read, itertools.chain([head], blocks), True)
-    )
+    return OpenLines(_csv_layout(found), partial(found.read, itertools.chain([head], blocks), True))
 
 
-def _text_columns(lines: CsvLines) -> pa.Schema:
-    return pa.schema([(name, pa.string()) for name in lines.dialect.names])
+def _csv_layout(lines: CsvLines) -> LineLayout:
+    schema = pa.schema([(name, pa.string()) for name in lines.dialect.names])
+    return LineLayout(schema, lines, [lines.dialect.describe(None)])
 
 
-def _line_format(
+def _open_records(
     reader: RecordReader, blocks: Iterator[Block], starts_file: bool
-) -> tuple[LineFormat | None, Iterator[Block]]:
-    """Also gives the blocks again, with those that it had to look into."""
+) -> OpenLines | None:
+    reader = copy.copy(checked_line_reader(reader))
     blocks = skip_lines(blocks, reader._skip_lines if starts_file else 0)
     if (first := next(blocks, None)) is None:
-        return None, blocks
+        return None
     seen = [first]
 
     def remembered() -> Iterator[Block]:
@@ -121,9 +102,12 @@ def _line_format(
             seen.append(block)
             yield block
 
-    reader = copy.copy(reader)
     reader._notice(first.lines())
     try:
-        return LineFormat(reader, remembered()), itertools.chain(seen, blocks)
+        format = LineFormat(reader, remembered())
     except NoRecordsError:
-        return None, blocks
+        return None
+    return OpenLines(
+        LineLayout(format.schema, format, format.description, format.default_label, format.classes),
+        partial(format.read_blocks, itertools.chain(seen, blocks)),
+    )

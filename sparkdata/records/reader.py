@@ -37,6 +37,15 @@ class RecordReader:
     _files: list[InputFile] | None = None
     _cursor: Iterator[list[Any]] | None = None
 
+    def __init_subclass__(cls) -> None:
+        built_in = [b for b in cls.__mro__[1:] if b.__module__.startswith("sparkdata.records.")]
+        own = {"parse_line", "parse_file", "column_names"} & vars(cls).keys()
+        if own and built_in[0] is not RecordReader:
+            raise UsageError(
+                f"{built_in[0].__name__} parses in bulk, and would ignore the {min(own)} of "
+                f"{cls.__name__}. Derive from RecordReader instead."
+            )
+
     def parse_line(self, line: str) -> Sequence[Any] | None:
         """The record on this line, or None to pass over it. Large files are split among tasks."""
         raise NotImplementedError

@@ -5,14 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkdata.records.chunk import BadRow, Chunk, Wanted
+from sparkdata.records.chunk import SEQUENCE_FIELD, BadRow, Chunk, Wanted
 from sparkdata.records.csv_reader import CSVRecordReader
 from sparkdata.records.files import InputFile, Part
 from sparkdata.records.formats import Format
 from sparkdata.records.reader import RecordReader
-
-# Tells the encoder that a column of lists is one channel of a sequence.
-SEQUENCE_FIELD = {b"sparkdata.sequence": b"1"}
 
 
 class CSVSequenceRecordReader(RecordReader):

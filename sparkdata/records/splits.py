@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from sparkdata.arguments import whole_number
+from sparkdata.arguments import flag, whole_number
 from sparkdata.errors import NotFoundError, UsageError
 from sparkdata.records.files import InputFile
 from sparkdata.records.listing import find_files
@@ -55,11 +55,7 @@ class FileSplit(InputSplit):
         super().__init__(storage_options)
         self._root = _uri("root", root)
         self._endings = _endings(extensions)
-        if not isinstance(recursive, bool):
-            raise UsageError(
-                f"recursive must be True or False, not {recursive!r}. To shuffle, pass seed=."
-            )
-        self._recursive = recursive
+        self._recursive = flag("recursive", recursive, "To shuffle, pass seed=.")
         self._seed = None if seed is None else whole_number("seed", seed, None)
 
     def __repr__(self) -> str:

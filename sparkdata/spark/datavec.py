@@ -17,6 +17,7 @@ from sparkdata.arguments import whole_number
 from sparkdata.codec.array import Array
 from sparkdata.dataset.containers import DataSet, unchecked_dataset
 from sparkdata.errors import DataError, UsageError
+from sparkdata.transforms.preprocessing import Preprocessing
 
 _EXACT_INTEGERS = 2**24  # float32 holds every integer up to here
 _RECORDS = (tuple, list, np.ndarray)
@@ -54,7 +55,7 @@ class DataVecDataSetFunction:
             if not regression or label_index is None:
                 raise UsageError("label_index_to needs a label_index, and regression=True.")
             self._last = whole_number("label_index_to", label_index_to, None)
-        self._preprocess = getattr(preprocessor, "transform", preprocessor)
+        self._preprocess = Preprocessing(preprocessor)
         self._converter = converter
         self._width: int | None = None
 
@@ -79,7 +80,7 @@ class DataVecDataSetFunction:
         else:
             labels = to_floats(label_values, lambda i: _column(record, start + i))
         dataset = unchecked_dataset(features, labels)
-        return self._preprocess(dataset) or dataset if self._preprocess else dataset
+        return self._preprocess(dataset)
 
     def _learn_width(self, record: Sequence[Any]) -> None:
         width = len(record)

@@ -11,6 +11,7 @@ from sparkdata.dataset.containers import DataSet
 from sparkdata.errors import DataError, UsageError
 from sparkdata.iterators import alignment
 from sparkdata.spark.datavec import DataVecDataSetFunction, class_count, class_index
+from sparkdata.transforms.preprocessing import Preprocessing
 
 Steps: TypeAlias = Sequence[Sequence[Any]]
 T = TypeVar("T")
@@ -34,13 +35,13 @@ class DataVecSequenceDataSetFunction:
         self._to_example = DataVecDataSetFunction(
             label_index, num_classes, regression, converter=converter
         )
-        self._preprocess = getattr(preprocessor, "transform", preprocessor)
+        self._preprocess = Preprocessing(preprocessor)
 
     def __call__(self, sequence: Steps) -> DataSet:
         steps = _convert_steps(self._to_example, sequence, "the sequence")
         labels = None if steps[0].labels is None else _along_time([step.labels for step in steps])
         dataset = DataSet(_along_time([step.features for step in steps]), labels)
-        return self._preprocess(dataset) or dataset if self._preprocess else dataset
+        return self._preprocess(dataset)
 
 
 class DataVecSequencePairDataSetFunction:
@@ -64,7 +65,7 @@ class DataVecSequencePairDataSetFunction:
         self._mode = alignment.alignment_mode(alignment_mode)
         self._feature_step = DataVecDataSetFunction(None, converter=converter)
         self._label_step = DataVecDataSetFunction(None, converter=converter)
-        self._preprocess = getattr(preprocessor, "transform", preprocessor)
+        self._preprocess = Preprocessing(preprocessor)
         self._converter = converter
 
     def __call__(self, pair: tuple[Steps, Steps]) -> DataSet:
@@ -84,7 +85,7 @@ class DataVecSequencePairDataSetFunction:
             lengths = {slot: np.array(array.shape[-1:]) for slot, array in arrays.items()}
             arrays, masks = alignment.align(arrays, lengths, self._mode)
         dataset = DataSet(arrays[FEATURES], arrays[LABELS], masks.get(FEATURES), masks.get(LABELS))
-        return self._preprocess(dataset) or dataset if self._preprocess else dataset
+        return self._preprocess(dataset)
 
     def _to_label(self, step: Sequence[Any]) -> Any:
         if not self._classes:

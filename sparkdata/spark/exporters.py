@@ -116,12 +116,12 @@ class StringToDataSetExportFunction(_PartitionExporter):
         return write_attempt(replace(ticket, batch_size=self._batch_size), self._encode(partition))
 
     def _encode(self, lines: Iterator[str]) -> Iterator[Encoded]:
-        table = open_lines(self._reader, lines, is_first_partition())
-        if table is None:
+        opened = open_lines(self._reader, lines, is_first_partition())
+        if opened is None:
             return
-        columns = with_reader_classes(self._columns, table)
-        encoder = plan_encoding(columns, table.schema).finish(None)
-        for chunk in table.read(encoder.wanted):
+        columns = with_reader_classes(self._columns, opened.layout)
+        encoder = plan_encoding(columns, opened.layout.schema).finish(None)
+        for chunk in opened.read(encoder.wanted):
             for part in encoder.encode(chunk):
                 if part.bad_rows:
                     raise DataError(

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparkdata.arguments import one_of, whole_number
+from sparkdata.arguments import flag, one_of, whole_number
 from sparkdata.codec.array import Array
 from sparkdata.codec.slots import FEATURES, LABELS, Role, Slot
 from sparkdata.dataset.containers import DataSet, MultiDataSet, assemble, flatten
@@ -81,7 +81,7 @@ class FittedNormalizer(Normalizer):
 
     def fit_label(self, fit_labels: bool = True) -> Self:
         """Whether labels are scaled too, by statistics of their own."""
-        self._fit_labels = one_of("fit_labels", fit_labels, (False, True))
+        self._fit_labels = flag("fit_labels", fit_labels)
         return self
 
     def fit(self, source: Any, arrays: Iterable[str] | None = None) -> Self:
@@ -209,7 +209,7 @@ class ImagePreProcessingScaler(Normalizer):
         if whole_number("max_bits", max_bits) > 64:
             raise UsageError(f"max_bits must be at most 64, not {max_bits}.")
         self._brightest = 2.0**max_bits - 1
-        self._fit_labels = one_of("fit_labels", fit_labels, (False, True))
+        self._fit_labels = flag("fit_labels", fit_labels)
 
     def _scaling(self, slot: Slot, channel_order: str | None = None) -> Scaling:
         start, end = self._range
@@ -230,7 +230,7 @@ class VGG16ImagePreProcessor(Normalizer):
         """Notes the channel order of an export. No example is read."""
         schema = getattr(source, "schema", None)
         arrays = schema.values() if hasattr(source, "shards") and schema else ()
-        self._recorded = {array.slot: array.channel_order for array in arrays}
+        self._recorded = {array._slot: array.channel_order for array in arrays}
         return self
 
     def _scaling(self, slot: Slot, channel_order: str | None = None) -> Scaling:

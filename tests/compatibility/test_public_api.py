@@ -12,6 +12,7 @@ from sparkdata.loader.stats import LoaderStats
 
 PINNED = Path(__file__).with_name("public_api.txt")
 RETURNED = [ArraySchema, LoaderStats, Schema, Shard]  # users meet these, but never build them
+READER_HOOKS = ("column_names", "parse_file", "parse_line")  # the built-in readers refuse them
 
 
 def signature(function):
@@ -32,7 +33,8 @@ def members(kind):
         for node in ast.walk(ast.parse(inspect.getsource(base))):
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
                 found |= {node.attr: ""} if isinstance(node.ctx, ast.Store) else {}
-    for name in sorted(name for name in found if not name.startswith("_")):
+    hidden = READER_HOOKS if sd.RecordReader in kind.__mro__[1:] else ()
+    for name in sorted(n for n in found if not n.startswith("_") and n not in hidden):
         value = getattr(kind, name, None)
         yield f"{kind.__name__}.{name}{signature(value) if inspect.isroutine(value) else ''}"
 

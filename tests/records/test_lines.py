@@ -12,7 +12,7 @@ WANTED = {"_c0": "number", "_c2": "value"}
 
 def read_lines(reader, lines, starts_file=True, wanted=WANTED):
     table = open_lines(reader, iter(lines), starts_file)
-    return table and Reading(table.schema.names).add(table.read(wanted), wanted)
+    return table and Reading(table.layout.schema.names).add(table.read(wanted), wanted)
 
 
 @pytest.mark.parametrize(

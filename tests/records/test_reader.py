@@ -73,6 +73,13 @@ def test_input_with_no_readable_record_shows_the_first_failure(tmp_path):
         read(write(tmp_path / "t", "a=b\n"), PairReader())
 
 
+@pytest.mark.parametrize("base", [sd.CSVRecordReader, sd.LineRecordReader, sd.ImageRecordReader])
+@pytest.mark.parametrize("member", ["parse_line", "parse_file", "column_names"])
+def test_a_built_in_reader_refuses_an_override_that_it_would_ignore(base, member):
+    with pytest.raises(sd.UsageError, match=f"{base.__name__} .* the {member} of Mine"):
+        type("Mine", (base,), {member: None})
+
+
 def test_misuse(tmp_path):
     path = write(tmp_path / "t", "a\n")
     with pytest.raises(sd.UsageError, match="parse_line or parse_file"):

@@ -40,6 +40,8 @@ def test_a_record_becomes_one_example(function, record, features, labels):
 def test_the_preprocessor_runs_last():
     scaler = sd.ImagePreProcessingScaler()
     assert Function(1, 2, preprocessor=scaler)([255, 1]).features.tolist() == [[1]]
+    with pytest.raises(sd.UsageError, match="must be a normalizer or a function"):
+        Function(1, 2, preprocessor=sd.ImagePreProcessingScaler)
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,10 @@ import sys
 import threading
 import time
 from itertools import accumulate, islice, pairwise
-from pathlib import Path
 
 import sparkdata as sd
 from tests.support.exports import numbered, row_ids, write_export
-
-REPOSITORY = Path(__file__).parents[2]
+from tests.support.processes import REPOSITORY
 
 
 def numbered_export(uri, shard_rows, width=4, storage_options=None):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-REPOSITORY = Path(__file__).parents[2]
+from tests.support.processes import REPOSITORY
+
 IRIS = REPOSITORY / "examples/data/iris.csv"
 SPECIES = ["setosa", "versicolor", "virginica"]
 
