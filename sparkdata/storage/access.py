@@ -38,10 +38,11 @@ class Access:
 
     def redact(self, text: str) -> str:
         """For messages from other libraries, which may quote their settings."""
+        text = without_secrets(text)  # first: a URL whose host is starred out is no longer found
         values = {form(v) for v in _strings(self.options) for form in (str, quote, quote_plus)}
         for value in sorted(values, key=len, reverse=True):
             text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", "***", text)
-        return without_secrets(text)
+        return text
 
     @cached_property
     def _key(self) -> str:

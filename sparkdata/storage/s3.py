@@ -12,6 +12,7 @@ from fsspec.asyn import sync
 from sparkdata.errors import NotFoundError
 from sparkdata.storage.ranged_file import file_of_parts
 from sparkdata.storage.retries import TRANSIENT_STATUSES, looks_transient
+from sparkdata.storage.s3_ranges import SignedRanges
 from sparkdata.storage.store import Info, Parts, Store
 
 _CONNECTIONS = 64  # botocore's 10 would queue the loader's reads
@@ -52,6 +53,7 @@ class S3Store(Store):
         }
         self._fs = filesystem(**{**options, **own})
         self._fs.retries = 1
+        self._ranges = SignedRanges(self._fs)
 
     def is_transient(self, error: Exception) -> bool:
         status, code = _answer(error)
@@ -139,7 +141,7 @@ class S3Store(Store):
         if start or stop is not None:
             request["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
         try:
-            return (await self._fs._call_s3("get_object", **request))["Body"]
+            return await self._ranges.get(request)
         except OSError as error:
             if _answer(error)[0] == 416:
                 return None

@@ -47,6 +47,23 @@ def test_reads_outlast_faults(folder, s3_proxy, fault):
         assert (read(), rule.hits) == (expected, 3)
 
 
+def test_a_bucket_that_refuses_presigned_urls_is_asked_once(folder, s3_proxy):
+    file = folder / "a b+é%20"
+    file.write([b"content"])
+    assert (file.read(1, 3), file.read(3), file.read(7)) == (b"on", b"tent", b"")
+    assert ["X-Amz-Signature" in url for _, url in s3_proxy.requests[1:3]] == [True, True]
+    rule = s3_proxy.inject("deny", "GET", "X-Amz-Signature", times=1000)
+    assert (file.read(1, 3), file.read(3), rule.hits) == (b"on", b"tent", 1)
+
+
+@pytest.mark.parametrize("fault", ["drop", "throttle"])
+def test_a_failed_range_shows_no_signature(folder, s3_proxy, fault):
+    s3_proxy.inject(fault, times=1000)
+    with pytest.raises(UnansweredError) as failure:
+        (folder / "file").read(1, 2)
+    assert "X-Amz" not in str(failure.value)
+
+
 @pytest.mark.parametrize(("fault", "requests"), [("deny", 1), ("throttle", 11)])
 def test_only_our_own_retries_are_made(folder, s3_proxy, fault, requests):
     s3_proxy.inject(fault, times=1000)
