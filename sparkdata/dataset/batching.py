@@ -19,24 +19,29 @@ def rebatch(
     rows: int | None = None,
     max_bytes: int = 0,
     pad_values: Mapping[Slot, float] | None = None,
-    byte_order: Literal["=", ">"] = "=",
+    for_writing: bool = False,
 ) -> Iterator[dict[Slot, Array]]:
     """Splits and merges in order, drops nothing, and holds one batch at a time.
 
     Batches have `rows` examples, or else as many as fit into `max_bytes` once padded.
-    Each part is copied as it arrives, so its producer may reuse it.
+    Each part is copied as it arrives, so its producer may reuse it. `for_writing`, a batch is
+    big-endian and the next one takes its memory: fresh pages cost as much as the copy.
     """
-    batch = None
+    batch: _Batch | None = None
+    spare: _Batch | None = None
     for part in parts:
         if batch and batch.take_single(part):
             continue
         size = next((len(array) for array in part.values()), 0)
         start = 0
         while start < size:
-            batch = batch or _Batch(part, rows, max_bytes, byte_order)
+            if not batch:
+                batch, spare = spare and spare.emptied_for(part), None
+                batch = batch or _Batch(part, rows, max_bytes, ">" if for_writing else "=")
             start += batch.take(part, start, size)
             if batch.count >= batch.capacity:
                 yield batch.finish(pad_values)
+                spare = batch if for_writing and batch.is_uniform else None
                 batch = None
     if batch:
         yield batch.finish(pad_values)
@@ -66,15 +71,22 @@ class _Batch:
         self._rest: list[Mapping[Slot, Array]] = []
         self._in_head = self.count = 0
 
+    @property
+    def is_uniform(self) -> bool:
+        return self._in_head == self.count == self._reserved
+
+    def emptied_for(self, part: Mapping[Slot, Array]) -> "_Batch | None":
+        self._in_head = self.count = 0
+        return self if _layout_of(part) == self._layout else None
+
     def take_single(self, part: Mapping[Slot, Array]) -> bool:
         """The short way for one example like the first, which is what RDD.map gives."""
         row = self.count
         if self._rest or row + 1 >= self._reserved or len(part) != len(self._singles):
             return False
-        for (slot, array), (own, shape, dtype, head) in zip(
-            part.items(), self._singles, strict=True
-        ):
-            if slot is not own or array.shape != shape or array.dtype is not dtype:
+        for slot, shape, dtype, head in self._singles:
+            array = part.get(slot)
+            if array is None or array.shape != shape or array.dtype is not dtype:
                 return False
             head[row] = array
         self._in_head = self.count = row + 1

@@ -110,17 +110,22 @@ AnyDataSet: TypeAlias = DataSet | MultiDataSet
 
 
 def flatten(dataset: _Examples) -> dict[Slot, Any]:
-    values = (dataset.features, dataset.labels, dataset.features_mask, dataset.labels_mask)
+    features, labels = dataset.features, dataset.labels
     if isinstance(dataset, MultiDataSet):
+        values = (features, labels, dataset.features_mask, dataset.labels_mask)
         return {
             Slot(role, name): array
             for role, named in zip(ROLES, values, strict=True)
             for name, array in (named or {}).items()
         }
-    arrays = {}
-    for index, slot in enumerate(_SINGLE_SLOTS):  # faster than zip: this runs for every example
-        if values[index] is not None:
-            arrays[slot] = values[index]
+    # Spelled out, which is three times as fast as a loop: this runs for every example.
+    arrays = {} if features is None else {FEATURES: features}
+    if labels is not None:
+        arrays[LABELS] = labels
+    if dataset.features_mask is not None:
+        arrays[FEATURES.mask] = dataset.features_mask
+    if dataset.labels_mask is not None:
+        arrays[LABELS.mask] = dataset.labels_mask
     return arrays
 
 

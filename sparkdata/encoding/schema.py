@@ -128,6 +128,8 @@ def schema_from_json(document: Mapping[str, Any]) -> Schema:
 
 
 def _unify_array(old: ArraySchema, new: ArraySchema) -> ArraySchema | None:
+    if old == new:
+        return old
     if (old.role, old.dtype, len(old.shape)) != (new.role, new.dtype, len(new.shape)):
         return None
     masked = [array for array in (old, new) if array.mask_shape is not None]

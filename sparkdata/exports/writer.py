@@ -89,7 +89,7 @@ class _Attempt:
                 rows=ticket.batch_size,
                 max_bytes=ticket.shard_bytes or 0,
                 pad_values={a._slot: a.pad_value for a in (ticket.schema or {}).values()},
-                byte_order=">",
+                for_writing=True,
             )
         for arrays in batches:
             self._write_shard(arrays)

@@ -21,6 +21,7 @@ from sparkdata.transforms.preprocessing import Preprocessing
 
 _EXACT_INTEGERS = 2**24  # float32 holds every integer up to here
 _RECORDS = (tuple, list, np.ndarray)
+_FLOAT32 = np.dtype(np.float32)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -55,32 +56,32 @@ class DataVecDataSetFunction:
             if not regression or label_index is None:
                 raise UsageError("label_index_to needs a label_index, and regression=True.")
             self._last = whole_number("label_index_to", label_index_to, None)
-        self._preprocess = Preprocessing(preprocessor)
+        self._preprocess = None if preprocessor is None else Preprocessing(preprocessor)
         self._converter = converter
         self._width: int | None = None
 
     def __call__(self, record: Sequence[Any]) -> DataSet:
         if not isinstance(record, _RECORDS):
             raise DataError(f"Expected a Row, list or tuple of values, found {record!r:.80}.")
-        values = list(map(self._converter, record) if self._converter else record)
+        values = tuple(map(self._converter, record) if self._converter else record)
         if self._width != len(values):
             self._learn_width(record)
         start, stop = self._label_span
-        label_values = values[start:stop]
-        is_echo = self._echoes or (len(values) == 2 and _is_same_array(*values))
-        del values[start:stop]
-        features = to_floats(values, lambda i: _column(record, i + (stop - start) * (i >= start)))
-        if is_echo:
+        inputs = values[:start] + values[stop:]
+        features = _plain_row(inputs)
+        if features is None:
+            features = _checked_row(inputs, record, [*range(start), *range(stop, len(values))])
+        labels: Array | None
+        if self._echoes or (len(values) == 2 and _is_same_array(*values)):
             labels = features
-        elif not label_values:
+        elif start == stop:
             labels = None
         elif self._classes:
-            labels = np.zeros((1, self._classes), np.float32)
-            labels[0, class_index(label_values[0], self._classes, _column, record, start)] = 1
-        else:
-            labels = to_floats(label_values, lambda i: _column(record, start + i))
+            labels = one_hot(values[start], self._classes, record, start)
+        elif (labels := _plain_row(values[start:stop])) is None:
+            labels = _checked_row(values[start:stop], record, range(start, stop))
         dataset = unchecked_dataset(features, labels)
-        return self._preprocess(dataset)
+        return self._preprocess(dataset) if self._preprocess else dataset
 
     def _learn_width(self, record: Sequence[Any]) -> None:
         width = len(record)
@@ -111,52 +112,60 @@ def class_count(num_classes: int | None, regression: bool) -> int:
     return max(0, whole_number("num_classes", num_classes, None))
 
 
-def to_floats(values: list[Any], place: Callable[[int], str]) -> Array:
-    """[1,C]. Rows of numbers among the values are spliced in; an array alone keeps its shape."""
+def _plain_row(values: tuple[Any, ...]) -> Array | None:
+    """[1,C], or None if there is a null, a NaN, text, an array, or a number that may be rounded."""
     try:
-        # One call finds a null, a NaN, text, an array, and any value that may need a closer look.
         if math.hypot(*values) <= _EXACT_INTEGERS:
-            row = np.empty((1, len(values)), np.float32)
-            _packer(len(values))(row, 0, *values)  # twice as fast as NumPy's own conversions
-            return row
+            packed = _packer(len(values))(*values)  # twice as fast as NumPy's own conversions
+            return np.ndarray((1, len(values)), _FLOAT32, bytearray(packed))
     except (TypeError, ValueError, OverflowError):
         pass
-    parts = [_convert(value, place, index) for index, value in enumerate(values)]
+    return None
+
+
+def _checked_row(values: Sequence[Any], record: Sequence[Any], columns: Sequence[int]) -> Array:
+    """[1,C]. Rows of numbers among the values are spliced in; an array alone keeps its shape."""
+    parts = [_convert(value, record, at) for value, at in zip(values, columns, strict=True)]
     if not any(isinstance(part, np.ndarray) for part in parts):
         return np.array([parts], np.float32)
     if len(parts) == 1:
         array = np.asarray(parts[0])
         return array if array.ndim > 1 and len(array) == 1 else array[None]
-    for index, part in enumerate(parts):
+    for index, part in zip(columns, parts, strict=True):
         if np.size(part) != (np.shape(part) or (1,))[-1]:
             raise DataError(
-                f"{place(index)}: an array beside other features must be a row, "
+                f"{_column(record, index)}: an array beside other features must be a row, "
                 f"found shape {list(np.shape(part))}."
             )
     return np.concatenate([np.ravel(part) for part in parts], dtype=np.float32)[None]
 
 
-def class_index(value: Any, count: int, place: Callable[..., str], *where: Any) -> int:
-    if type(value) is int and 0 <= value < count:
-        return value
+def one_hot(value: Any, count: int, record: Sequence[Any], column: int) -> Array:
+    is_plain = type(value) is int and 0 <= value < count
+    row = np.zeros((1, count), _FLOAT32)
+    row[0, value if is_plain else _class_index(value, count, record, column)] = 1.0
+    return row
+
+
+def _class_index(value: Any, count: int, record: Sequence[Any], column: int) -> int:
     try:
         number = float(value)
     except (TypeError, ValueError):
         number = math.nan
     if not (number.is_integer() and 0 <= number < count):
         raise DataError(
-            f"{place(*where)}: expected a class, a whole number from 0 to {count - 1}, "
+            f"{_column(record, column)}: expected a class, a whole number from 0 to {count - 1}, "
             f"found {value!r:.80}. For class names, use to_datasets() or export()."
         )
     return int(number)
 
 
 @cache
-def _packer(count: int) -> Callable[..., None]:
-    return struct.Struct(f"{count}f").pack_into
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}f").pack
 
 
-def _convert(value: Any, place: Callable[[int], str], index: int) -> float | Array:
+def _convert(value: Any, record: Sequence[Any], index: int) -> float | Array:
     if hasattr(value, "toArray"):  # a Spark ML vector
         value = value.toArray()
     try:
@@ -168,10 +177,10 @@ def _convert(value: Any, place: Callable[[int], str], index: int) -> float | Arr
             _exact_array(np.array(int(value) if is_integer else number))
         return number
     except DataError as error:
-        raise DataError(f"{place(index)}: {error}") from None
+        raise DataError(f"{_column(record, index)}: {error}") from None
     except (TypeError, ValueError, OverflowError):
         found = "a null" if value is None else f"{value!r:.80}"
-        raise DataError(f"{place(index)}: expected a number, found {found}.") from None
+        raise DataError(f"{_column(record, index)}: expected a number, found {found}.") from None
 
 
 def _exact_array(array: Array) -> Array:

@@ -10,7 +10,7 @@ from sparkdata.codec.slots import FEATURES, LABELS
 from sparkdata.dataset.containers import DataSet
 from sparkdata.errors import DataError, UsageError
 from sparkdata.iterators import alignment
-from sparkdata.spark.datavec import DataVecDataSetFunction, class_count, class_index
+from sparkdata.spark.datavec import DataVecDataSetFunction, class_count, one_hot
 from sparkdata.transforms.preprocessing import Preprocessing
 
 Steps: TypeAlias = Sequence[Sequence[Any]]
@@ -93,9 +93,7 @@ class DataVecSequencePairDataSetFunction:
         if not isinstance(step, tuple | list | np.ndarray) or len(step) == 0:
             raise DataError(f"Expected a Row, list or tuple of values, found {step!r:.80}.")
         value = self._converter(step[0]) if self._converter else step[0]
-        one_hot = np.zeros((1, self._classes), np.float32)
-        one_hot[0, class_index(value, self._classes, lambda: "column 0")] = 1
-        return one_hot
+        return one_hot(value, self._classes, step, 0)
 
 
 def _convert_steps(convert: Callable[[Sequence[Any]], T], steps: Steps, name: str) -> list[T]:

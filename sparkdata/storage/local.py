@@ -79,6 +79,8 @@ def _info(name: str, status: os.stat_result) -> Info:
 
 
 def _make_parents(path: str) -> None:
+    if os.path.isdir(os.path.dirname(path)):
+        return
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
     except FileExistsError:
