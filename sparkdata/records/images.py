@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # A few kilobytes of PNG can claim gigabytes of pixels.
 _MAX_PIXELS = 80_000_000
+_LARGE_PIXELS = 1 << 16
 # Not all that Pillow knows: for EPS it would run Ghostscript on the user's data.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -121,7 +122,9 @@ def _decode(data: bytes | None, wanted: ImageFormat) -> Array:
     box: Any = drafted[1] if drafted else (0, 0, *image.size)
     if wanted.resize == "crop":
         box = _centre(box[2], box[3], size)
-    image = _to_mode(image, wanted).resize(size, Image.Resampling.BILINEAR, box)
+    # Averaging by a whole factor first is a third faster. Lossless formats are not approximated.
+    gap = 1.0 if drafted and image.width * image.height >= _LARGE_PIXELS else None
+    image = _to_mode(image, wanted).resize(size, Image.Resampling.BILINEAR, box, gap)
     if orientation in _TURNS:
         image = image.transpose(Image.Transpose[_TURNS[orientation]])
     # Pillow picks out planes three times as fast as NumPy transposes them.

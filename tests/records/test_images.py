@@ -25,10 +25,16 @@ def test_stretches_as_pillow_does(kind):
     np.testing.assert_array_equal(decode(data, 8, 12), by_pillow(data, 8, 12))
 
 
-def test_a_large_jpeg_stays_close_to_its_full_decoding():
+def test_a_large_lossless_image_is_not_approximated():
+    data = encoded(noise(300, 400))
+    np.testing.assert_array_equal(decode(data, 100, 100), by_pillow(data, 100, 100))
+
+
+@pytest.mark.parametrize("size", [(32, 48), (224, 224)])
+def test_a_large_jpeg_stays_close_to_its_full_decoding(size):
     smooth = Image.fromarray(noise(6, 9)).resize((901, 603), Image.Resampling.BICUBIC)
     data = encoded(smooth, "JPEG", quality=90)
-    difference = decode(data, 32, 48).astype(int) - by_pillow(data, 32, 48)
+    difference = decode(data, *size).astype(int) - by_pillow(data, *size)
     assert np.abs(difference).max() <= 6
     assert np.abs(difference).mean() < 1
 
