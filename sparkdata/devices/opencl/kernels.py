@@ -68,7 +68,9 @@ def _build(context: cl.Context, device: cl.Device, file: str, defines: str) -> A
         raise SetupError(f"{device.name.strip()} cannot run kernels: {reason}")
     source = resources.files(__package__).joinpath(file).read_text()
     try:
-        return cl.Program(context, source).build(["-cl-std=CL1.2", *defines.split()], [device])
+        # -w: without AVX-512, PoCL warns of every vector of eight 64-bit numbers.
+        options = ["-cl-std=CL1.2", "-w", *defines.split()]
+        return cl.Program(context, source).build(options, [device])
     except cl.Error as error:
         raise SetupError(
             f"{device.name.strip()} could not compile sparkdata's OpenCL 1.2 kernels. Update its "
