@@ -133,10 +133,9 @@ class ExportOrder:
             chunk, unit = self._find(_BYTES, start + first + rest * index // count)
             return max(int(chunk.edges[_ROWS, unit]), run.start)
 
-        skipped = bisect_right(range(count), position, key=edge) if position > run.start else 0
-        for index in range(skipped, count + 1):
-            if window := range(edge(index - 1), edge(index)):
-                yield window
+        while position < run.stop:  # a search, as a window smaller than a unit is mostly empty
+            index = bisect_right(range(count), position, key=edge)
+            yield range(edge(index - 1), position := edge(index))
 
     def _bytes_before(self, position: int) -> int:
         if position == self._table.num_rows:
