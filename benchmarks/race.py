@@ -3,12 +3,13 @@
 import gc
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-# A run this short is first made untimed. While the slow ones run, Spark ends its idle Python
-# workers, and a virtual machine takes back idle memory and page cache.
-_SHORT_SECONDS = 3.0
+# While the slow ones run, Spark ends its idle Python workers, and a virtual machine takes back idle
+# memory and page cache. So a short run is made twice, and the first time is shown apart, as "cold".
+_SHORT_SECONDS, _SHORT_SHARE_OF_ROUND = 3.0, 0.1
 
 
 @dataclass
@@ -19,6 +20,15 @@ class Contender:
     rows: int
     count: Callable[[object], int] = int
 
+    def seconds(self, name):
+        gc.collect()
+        start = time.perf_counter()
+        result = self.run()
+        spent = time.perf_counter() - start
+        if (delivered := self.count(result)) != self.rows:
+            raise SystemExit(f"{name} delivered {delivered:,} of {self.rows:,} rows")
+        return spent
+
 
 @dataclass
 class Report:
@@ -28,24 +38,21 @@ class Report:
 
     def race(self, title, contenders):
         """Rows a second for each name. The first round only warms caches and the JVM."""
-        seconds = {name: [] for name in contenders}
-        for _ in range(1 + self.rounds):
+        warm_up = {name: contender.seconds(name) for name, contender in contenders.items()}
+        short = max(_SHORT_SECONDS, _SHORT_SHARE_OF_ROUND * sum(warm_up.values()))
+        seconds, cold = defaultdict(list), defaultdict(list)
+        for _ in range(self.rounds):
             for name, contender in contenders.items():
-                if seconds[name] and min(seconds[name]) < _SHORT_SECONDS:
-                    contender.count(contender.run())
-                gc.collect()
-                start = time.perf_counter()
-                result = contender.run()
-                seconds[name].append(time.perf_counter() - start)
-                delivered = contender.count(result)
-                if delivered != contender.rows:
-                    raise SystemExit(f"{name} delivered {delivered:,} of {contender.rows:,} rows")
+                if min([warm_up[name], *seconds[name]]) < short:
+                    cold[name].append(contender.rows / contender.seconds(name))
+                seconds[name].append(contender.seconds(name))
         print(f"\n{title}: thousand rows a second, median (slowest to fastest) of {self.rounds}")
         rates = self.rates[title] = {}
         for name, times in seconds.items():
-            speeds = sorted(contenders[name].rows / spent for spent in times[1:])
+            speeds = sorted(contenders[name].rows / spent for spent in times)
             rates[name] = statistics.median(speeds)
             spread = f"({speeds[0] / 1e3:,.1f} to {speeds[-1] / 1e3:,.1f})"
+            spread += f", cold {statistics.median(cold[name]) / 1e3:,.1f}" if cold[name] else ""
             print(f"  {name:52} {rates[name] / 1e3:10,.1f}  {spread}", flush=True)
         return rates
 
