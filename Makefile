@@ -5,6 +5,8 @@ SYNC := $(UV) sync --locked --inexact --quiet --extra pocl --extra jre
 
 export SPARK_LOCAL_IP := 127.0.0.1
 export AWS_EC2_METADATA_DISABLED := true
+# Or each of the many processes that the tests start would compile pyspark and torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-servers test-spark35 lint format bench setup servers
 

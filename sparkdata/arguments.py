@@ -26,15 +26,15 @@ def whole_number(name: str, value: Any, minimum: int | None = 1) -> int:
     return number
 
 
-def flag(name: str, value: Any, advice: str = "") -> bool:
-    """Not 0 or 1, which may be meant as a count, a seed or pandas' header=0."""
-    if not isinstance(value, bool | np.bool_):
-        raise UsageError(f"{name} must be True or False, not {value!r:.80}. {advice}".rstrip())
+def flag(name: str, value: Any, for_numbers: str = "") -> bool:
+    """0 and 1 will do, unless a number may mean something else here, as `for_numbers` then says."""
+    if not isinstance(value, (bool if for_numbers else int, np.bool_)) or value not in (0, 1):
+        raise UsageError(f"{name} must be True or False, not {value!r:.80}. {for_numbers}".rstrip())
     return bool(value)
 
 
-def optional_flag(name: str, value: Any) -> bool | None:
-    return None if value is None else flag(name, value)
+def optional_flag(name: str, value: Any, for_numbers: str = "") -> bool | None:
+    return None if value is None else flag(name, value, for_numbers)
 
 
 def byte_size(name: str, value: int | str) -> int:

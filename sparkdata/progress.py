@@ -29,8 +29,8 @@ def progress(activity: str, total: int | None, unit: str = "B") -> Iterator[Prog
     from tqdm import tqdm  # late, because loading never needs it
 
     style: dict[str, Any] = {"leave": False, "dynamic_ncols": True}
-    if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        style = {"file": _Lines(), "bar_format": _LINE, "mininterval": _SECONDS_BETWEEN_LINES}
+    if not (sys.stderr.isatty() or _is_notebook()):
+        style |= {"file": _Lines(), "bar_format": _LINE, "mininterval": _SECONDS_BETWEEN_LINES}
     with tqdm(
         desc=activity,
         total=total,
@@ -43,6 +43,10 @@ def progress(activity: str, total: int | None, unit: str = "B") -> Iterator[Prog
         **style,
     ) as bar:
         yield Progress(bar)
+
+
+def _is_notebook() -> bool:
+    return type(sys.stderr).__module__.startswith("ipykernel")
 
 
 class _Lines:

@@ -53,6 +53,9 @@ def resolve_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("features", "label"):
         if name in settings:
             settings[name] = _columns(settings[name])
+    categorical, fill = settings.pop("categorical", []), settings.pop("fill", None)
+    if categorical or fill is not None:
+        settings["features"] = _with_specs(settings.get("features", [...]), categorical, fill)
     if "subset" in settings:
         settings["subset"] = _build(sparkdata.Subset, settings["subset"], "subset")
     if "reader" in settings:
@@ -97,6 +100,21 @@ def _columns(value: Any) -> Any:
     return _build(spec, arguments, f"{kind} column {column!r}", column)
 
 
+def _with_specs(features: Any, categorical: Any, fill: Any) -> list[Any]:
+    """Categories keep their place among the features, or else follow them."""
+    if isinstance(features, dict):
+        raise UsageError("--categorical and --fill are for one array. Give these columns specs.")
+    listed, categorical = ([x] if not isinstance(x, list) else x for x in (features, categorical))
+
+    def spec(column: Any) -> Any:
+        if column in categorical:
+            return sparkdata.Categorical(column)
+        is_bare = column is ... or isinstance(column, str | int)
+        return sparkdata.Numeric(column, fill=fill) if is_bare and fill is not None else column
+
+    return list(map(spec, [*listed, *(column for column in categorical if column not in listed)]))
+
+
 def _reader(table: Mapping[str, Any]) -> Any:
     arguments = dict(table)
     kind = one_of("The reader's type", arguments.pop("type", "csv"), READERS)
@@ -109,9 +127,13 @@ def _build(kind: Callable[..., Any], arguments: Mapping[str, Any], where: str, *
     parameters = list(inspect.signature(kind).parameters.values())[len(first) :]
     for key in arguments:
         _check_key(key, [parameter.name for parameter in parameters], where)
-    for parameter in parameters:
-        if parameter.default is parameter.empty and parameter.name not in arguments:
-            raise UsageError(f'{where}: "{parameter.name}" is missing.')
+    missing = [
+        f'"{p.name}"' for p in parameters if p.default is p.empty and p.name not in arguments
+    ]
+    if missing:
+        how = " Give each as --reader-option KEY=VALUE." * where.endswith("reader")
+        verb = "is" if len(missing) == 1 else "are"
+        raise UsageError(f"{where}: {' and '.join(missing)} {verb} missing.{how}")
     return kind(*first, **arguments)
 
 

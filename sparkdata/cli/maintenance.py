@@ -9,7 +9,7 @@ from sparkdata.cli.options import storage_option
 from sparkdata.exports import compact as compaction
 from sparkdata.exports import gc as collection
 from sparkdata.exports.export import open_export, open_snapshot
-from sparkdata.exports.summary import format_size
+from sparkdata.exports.summary import counted, format_size
 from sparkdata.progress import progress
 from sparkdata.storage.location import Location, StorageOptions
 
@@ -39,7 +39,8 @@ def verify(uri: str, storage_options: StorageOptions) -> None:
     export.verify()
     is_foreign = any(shard.digest is None for shard in export.shards)
     verdict = "readable (DL4J writes no checksums)" if is_foreign else "intact"
-    click.echo(f"OK: {export.num_examples:,} examples in {len(export.shards):,} shards, {verdict}.")
+    examples, shards = counted(export.num_examples, "example"), counted(len(export.shards), "shard")
+    click.echo(f"OK: {examples} in {shards}, {verdict}.")
 
 
 @click.command()
@@ -65,9 +66,11 @@ def gc(uri: str, dry_run: bool, older_than: float, storage_options: StorageOptio
     for verb, entries in ((remove, report.removed), (retire, report.retired)):
         for entry in entries:
             click.echo(f"{verb} {entry.location}")
-    click.echo(f"{remove} {len(report.removed):,} files ({format_size(report.removed_bytes)}).")
-    if report.active_jobs:
-        click.echo(f"Spared {report.active_jobs:,} jobs that were active lately: see --older-than.")
+    size = format_size(report.removed_bytes)
+    click.echo(f"{remove} {counted(len(report.removed), 'file')} ({size}).")
+    for count, noun in ((report.active_jobs, "job"), (report.lately_retired, "retired shard")):
+        if count:
+            click.echo(f"Spared {counted(count, noun)}, in use lately: see --older-than.")
 
 
 @click.command()
@@ -88,6 +91,6 @@ def compact(uri: str, shard_size: str, storage_options: StorageOptions) -> None:
         click.echo("There is nothing to compact.")
     else:
         click.echo(
-            f"Version {report.version} has {report.shards_after:,} shards in place of "
+            f"Version {report.version} has {counted(report.shards_after, 'shard')} in place of "
             f"{report.shards_before:,}. The old ones stay readable until `sparkdata gc`."
         )

@@ -96,6 +96,14 @@ export_options = _all(
         multiple=True,
         callback=_columns,
     ),
+    _flag(
+        "--categorical",
+        "COLUMNS",
+        "Features that hold names; one-hot beside numbers.",
+        multiple=True,
+        callback=_columns,
+    ),
+    _flag("--fill", "NUMBER", "Replaces nulls in the other features; may be nan.", type=float),
     _flag("--num-classes", "N", "Labels are the integers 0..N-1.", type=int),
     _flag("--classes", "A,B,C", "Labels are these values.", multiple=True, callback=_items),
     _flag("--regression", None, "Labels are numbers.", is_flag=True, default=None),
@@ -107,7 +115,7 @@ export_options = _all(
     _flag("--subset-key", "COLUMN", "What is hashed. Default: the row's content."),
     _flag("--subset-seed", "N", "Another split.", type=int),
     _flag("--on-bad-row", None, "Default: fail.", type=click.Choice(["fail", "skip"])),
-    _flag("--reader", None, "Default: by the files' names.", type=click.Choice(list(READERS))),
+    _flag("--reader", None, "Default: CSV, JSON or Parquet.", type=click.Choice(list(READERS))),
     _flag(
         "--reader-option reader_options",
         "KEY=VALUE",

@@ -87,6 +87,7 @@ def train(
         sparkdata.NormalizerSerializer.write(
             normalizer, f"{output}/normalizer.bin", storage_options
         )
+        click.echo(f"Wrote weights.bin and normalizer.bin to {output}")
     if not held_out:
         raise DataError("No example was held out, so there is no score. Raise --holdout.")
     click.echo(f"Held-out accuracy: {right / held_out:.1%} ({right:,} of {held_out:,} examples)")

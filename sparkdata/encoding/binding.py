@@ -1,5 +1,6 @@
 """Where an encoding's columns, and a subset's key, are in one source."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -92,7 +93,8 @@ def _use(output: Output, column: Column) -> Use:
 
 def _refusal(column: Column, kind: pa.DataType) -> str:
     name, kind = column.name, plain_type(kind)
-    found = f'Column "{name}" has type {"vector" if is_vector(kind) else kind}'
+    shown = "vector" if is_vector(kind) else textwrap.shorten(str(kind), 120, placeholder=" ...")
+    found = f'Column "{name}" has type {shown}'
     inner = innermost(kind)
     if isinstance(column.cell, ImageFormat):
         hint = " For a folder of files, use an ImageRecordReader." if is_text(kind) else ""
@@ -110,6 +112,8 @@ def _refusal(column: Column, kind: pa.DataType) -> str:
             f"{found}, but a category is one value. "
             f'For a list of them, use sd.Sequence(sd.Categorical("{name}")).'
         )
+    if pa.types.is_struct(kind) and kind.num_fields > 1 and all(f.name.isdigit() for f in kind):
+        return f'{found}. If pandas wrote the file, save it with to_json(orient="records").'
     if pa.types.is_struct(inner) and inner.num_fields:
         remedy = f'Name its fields, as in "{name}.{inner.field(0).name}"'
     elif is_bytes(inner):

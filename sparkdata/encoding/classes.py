@@ -28,6 +28,7 @@ _INTEGER = r"\s*[+-]?(0|[1-9]\d{0,19})(\.0*)?\s*"  # not "007", which is a name
 _SHOWN = 8
 # With this many values and none but numbers, more rows will not turn them into names.
 _ENOUGH_TO_JUDGE = 1000
+_MANY, _FEW_ROWS_EACH = 50, 5
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Classes:
         texts: list[str] = sorted(tally.texts.to_pylist())
         if matches(tally.texts, _INTEGER).all():
             integers = sorted({int(text.partition(".")[0]) for text in texts})
+            _warn_of_a_measurement(column, len(integers), int(tally.counts.sum()))
             return replace(self, values=compact(integers))
         if set(texts) <= {"false", "true"}:
             return replace(self, values=tuple(text == "true" for text in texts))
@@ -131,6 +133,16 @@ def compact(values: Sequence[ClassValue]) -> Sequence[ClassValue]:
     """One form for 0..n-1, whether they were counted, listed or found."""
     is_range = all(type(value) is int and value == index for index, value in enumerate(values))
     return range(len(values)) if is_range else tuple(values)
+
+
+def _warn_of_a_measurement(column: str, classes: int, rows: int) -> None:
+    if classes >= _MANY and rows < classes * _FEW_ROWS_EACH:
+        warnings.warn(
+            f'The label "{column}" gives {classes:,} classes in {rows:,} rows. If it is a number '
+            "to predict, pass regression=True; if they are classes, give num_classes= or classes=.",
+            SparkDataWarning,
+            stacklevel=2,
+        )
 
 
 def _warn_of_twins(column: str, texts: Sequence[str]) -> None:

@@ -17,6 +17,7 @@ from sparkdata.encoding.classes import Classes
 from sparkdata.encoding.columns import Column, Output
 from sparkdata.encoding.numbers import Numbers, integer_range
 from sparkdata.encoding.options import Choice, EncodingOptions, key_of
+from sparkdata.encoding.others import spelled_out
 from sparkdata.encoding.paths import SourceColumns
 from sparkdata.encoding.problems import Problems
 from sparkdata.errors import SparkDataWarning, UsageError
@@ -32,7 +33,7 @@ def lay_out(options: EncodingOptions, source: SourceColumns) -> list[Output]:
 
     labels = label_outputs(options.label, source, is_multi(options), rules)
     _check_classes_are_used(options, labels)
-    features = feature_outputs(options.features or all_but(labels, source), source)
+    features = feature_outputs(options.features, labels, source)
     inputs = {column.name for output in features for column in output.columns}
     for column in (output.columns[0] for output in labels):
         if isinstance(column.cell, Classes) and not column.steps and column.name in inputs:
@@ -48,15 +49,8 @@ def is_multi(options: EncodingOptions) -> bool:
     return isinstance(options.features, dict) or isinstance(options.label, dict)
 
 
-def all_but(labels: Sequence[Output], source: SourceColumns) -> tuple[str, ...]:
-    taken = {column.name for output in labels for column in output.columns}
-    if not (names := tuple(name for name in source.names if name not in taken)):
-        raise UsageError(f"The source has no columns{' but the label' * bool(taken)} to export.")
-    return names
-
-
-def feature_outputs(features: Any, source: SourceColumns) -> list[Output]:
-    named = features if isinstance(features, dict) else {"features": features}
+def feature_outputs(features: Any, labels: Sequence[Output], source: SourceColumns) -> list[Output]:
+    named = spelled_out(features, labels, source)
     return [_output("features", name, choices, source, None) for name, choices in named.items()]
 
 

@@ -16,9 +16,7 @@ _SAFE_FLOAT = 2.0**53
 _NOT_A_NUMBER = "If the column holds categories, use sd.Categorical."
 _LIKE_A_DATE = r"\s*(\d{1,4}([-/.]\d\d?[-/.]|[- ]\pL{3,9}\.?[- ])|\pL{3,9} \d\d?, )\d{1,4}\b.*"
 _NOT_A_DATE = "Dates must exist, and be written as 2024-01-31 or 2024-01-31 23:59:00."
-_MISSING = (
-    "To replace such values, give the column's spec a fill, as in sd.Numeric(column, fill=0)."
-)
+_MISSING = "To replace such values, give a fill, as in features=[sd.Numeric(..., fill=0)]."
 _ROUNDED = (
     'Give it a wider type, as in sd.Numeric(column, dtype="int64") or "float64"; '
     "use sd.Categorical for an id; or allow rounding with exact=False."
@@ -35,7 +33,7 @@ class Numbers:
         """May return a view of the array's own memory."""
         parsed = parse_numbers(array)
         if len(invalid := parsed.invalid):
-            is_date = matches(take(array, invalid), _LIKE_A_DATE)
+            is_date = is_like_date(array, invalid)
             report(problems, invalid[is_date], array, "a number or a date", _NOT_A_DATE)
             report(problems, invalid[~is_date], array, "a number", _NOT_A_NUMBER)
         if self.exact and not self.log1p:
@@ -95,6 +93,10 @@ class Numbers:
         yield is_outside, f"a number from {low} to {high} ({dtype})", "Give it a wider dtype."
         if values.dtype.kind == "f" and self.exact:
             yield lost_digits(whole)
+
+
+def is_like_date(texts: pa.Array, positions: Array) -> Array:
+    return matches(take(texts, positions), _LIKE_A_DATE)
 
 
 def lost_digits(floats: Array) -> tuple[Array, str, str]:

@@ -4,6 +4,7 @@ import datetime
 import decimal
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from sparkdata.encoding.specs import Categorical, Spec, column_key
 from sparkdata.encoding.subset import Subset
 from sparkdata.errors import UsageError
 
-Choice: TypeAlias = ColumnKey | Spec
+Choice: TypeAlias = ColumnKey | Spec | EllipsisType
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class EncodingOptions:
             object.__setattr__(self, name, value)
         if self.subset is not None and not isinstance(self.subset, Subset):
             raise UsageError(f"subset must be like sd.Subset(0, 0.9), not {self.subset!r:.80}.")
+        if ... in _keys(self.label) or _keys(self.features).count(...) > 1:
+            raise UsageError("`...` stands for all other columns: use it once, among the features.")
         self._check_label_arguments()
 
     @property
@@ -65,9 +68,7 @@ class EncodingOptions:
         """The columns that are given by name, not by index."""
         key = self.subset.key if self.subset else None
         choices: list[Any] = list(key) if isinstance(key, tuple) else [key]
-        for given in (self.features, self.label):
-            for listed in given.values() if isinstance(given, dict) else [given or ()]:
-                choices += map(key_of, listed)
+        choices += _keys(self.features) + _keys(self.label)
         return list(dict.fromkeys(name for name in choices if isinstance(name, str)))
 
     def classes_of(self, array: str) -> Any:
@@ -105,8 +106,14 @@ class EncodingOptions:
                 )
 
 
-def key_of(choice: Choice) -> ColumnKey:
-    return choice if isinstance(choice, str | int) else key_of(choice.column)
+def key_of(choice: Choice) -> Any:
+    """A name, an index or `...`."""
+    return key_of(choice.column) if isinstance(choice, Spec) else choice
+
+
+def _keys(given: Any) -> list[Any]:
+    arrays = given.values() if isinstance(given, dict) else [given or ()]
+    return [key_of(choice) for choices in arrays for choice in choices]
 
 
 def _each(given: Any, check: Callable[[Any], Any]) -> Any:
@@ -125,7 +132,9 @@ def _choices(name: str, given: Any) -> tuple[Choice, ...]:
     if not listed:
         raise UsageError(f"{name} lists no columns. Name some, or leave it out.")
     try:
-        return tuple(one if isinstance(one, Spec) else column_key(one) for one in listed)
+        return tuple(
+            one if isinstance(one, Spec | EllipsisType) else column_key(one) for one in listed
+        )
     except UsageError:
         raise UsageError(
             f"{name} takes names, indices and specs such as sd.Numeric, not {given!r:.80}."

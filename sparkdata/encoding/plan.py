@@ -1,6 +1,6 @@
 """From options and a source's columns to an encoder, by way of at most one pass over the rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -18,6 +18,7 @@ from sparkdata.encoding.options import EncodingOptions
 from sparkdata.encoding.paths import SourceColumns
 from sparkdata.encoding.reuse import check_reuse
 from sparkdata.encoding.tally import Tally
+from sparkdata.encoding.text_columns import refuse_text_columns
 from sparkdata.errors import DataError
 from sparkdata.records.chunk import Chunk, Wanted
 
@@ -89,6 +90,9 @@ class Plan:
             isinstance(c.cell, Classes) and pa.types.is_floating(self._binding.types[c.name])
             for c in self._counted
         )
+
+    def check_first_rows(self, first_chunk: Callable[[Wanted], Chunk | None]) -> None:
+        refuse_text_columns(self._draft, self._binding, first_chunk)
 
     def with_shapes(self, survey: Survey) -> "Plan":
         def shaped(output: Output) -> Output:

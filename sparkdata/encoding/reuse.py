@@ -10,6 +10,7 @@ from sparkdata.encoding.columns import Output
 from sparkdata.encoding.encoding import Encoding
 from sparkdata.encoding.layout import feature_outputs, is_multi, label_outputs
 from sparkdata.encoding.options import EncodingOptions
+from sparkdata.encoding.others import other_columns
 from sparkdata.encoding.paths import SourceColumns
 from sparkdata.encoding.stored import column_to_json
 from sparkdata.errors import DataError
@@ -44,12 +45,11 @@ def _differences(
     if is_multi(options) and not stored.multi:
         yield "kind: DataSet -> MultiDataSet"
     if options.features is not None:
-        yield from _compare("features", features, feature_outputs(options.features, source))
+        yield from _compare("features", features, feature_outputs(options.features, labels, source))
     elif stored.takes_all_columns and (options.label is not None or not labels):
         known = {source.find(name).name for name in stored.column_names if source.has(name)}
-        for name in source.names:
-            if name not in known:
-                yield f'column "{name}": absent -> present (to ignore it, name the features)'
+        for name in other_columns(source, known):
+            yield f'column "{name}": absent -> present (to ignore it, name the features)'
     if options.label is not None:
         yield from _compare(
             "label", labels, label_outputs(options.label, source, stored.multi, rules)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
+from types import EllipsisType
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,10 +19,10 @@ class Numeric:
     """A column of numbers, booleans, dates (days) or timestamps (seconds), typed or as text.
 
     `fill` replaces null and NaN, before `log1p`. An integer or a time that `dtype` would round is
-    a bad value unless `exact` is False.
+    a bad value unless `exact` is False. With `...` as `column`, it is for all the other columns.
     """
 
-    column: ColumnKey
+    column: ColumnKey | EllipsisType
     _: KW_ONLY
     dtype: Any = None
     fill: float | None = None
@@ -29,7 +30,8 @@ class Numeric:
     exact: bool = True
 
     def __post_init__(self) -> None:
-        _set(self, column=column_key(self.column), log1p=flag("log1p", self.log1p))
+        column = ... if self.column is ... else column_key(self.column)
+        _set(self, column=column, log1p=flag("log1p", self.log1p))
         _check_numbers(self)
         if self.log1p and self.dtype and np.dtype(self.dtype).kind != "f":
             raise UsageError(f"log1p needs a float dtype, not {self.dtype}.")

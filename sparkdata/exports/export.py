@@ -12,7 +12,7 @@ from sparkdata.exports.foreign import read_foreign
 from sparkdata.exports.log import Log
 from sparkdata.exports.reading import ShardFile
 from sparkdata.exports.snapshot import Snapshot
-from sparkdata.exports.summary import as_html
+from sparkdata.exports.summary import as_html, counted
 from sparkdata.progress import progress
 from sparkdata.storage.location import Location, StorageOptions, Uri
 
@@ -27,6 +27,7 @@ class Export:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        self._location = snapshot.root  # or the one file in it that was opened
         self._is_pinned = True
 
     def __getstate__(self) -> dict[str, Any]:
@@ -34,7 +35,7 @@ class Export:
 
     @property
     def uri(self) -> str:
-        return str(self._snapshot.root)
+        return str(self._location)
 
     @property
     def version(self) -> int:
@@ -79,8 +80,8 @@ class Export:
 
     def __repr__(self) -> str:
         return (
-            f"Export({self.uri!r}, version={self.version}, {self.num_examples:,} examples in "
-            f"{len(self.shards):,} shards, {self.schema!r})"
+            f"Export({self.uri!r}, version={self.version}, {counted(self.num_examples, 'example')} "
+            f"in {counted(len(self.shards), 'shard')}, {self.schema!r})"
         )
 
     def _repr_html_(self) -> str:
@@ -112,8 +113,9 @@ def open_export(
     uri: Uri, version: int | None = None, storage_options: StorageOptions = None
 ) -> Export:
     """Opens an export, or a folder that DL4J wrote, without Spark. Default: the newest version."""
-    export = Export(open_snapshot(Location.parse(uri, storage_options), version))
-    export._is_pinned = version is not None
+    location = Location.parse(uri, storage_options)
+    export = Export(open_snapshot(location, version))
+    export._location, export._is_pinned = location, version is not None
     return export
 
 

@@ -27,7 +27,11 @@ def read_foreign(location: Location) -> Snapshot:
     )
     shards = tuple(shard for shard in map_requests(_describe, files) if shard.num_examples)
     if not shards:
-        raise NotFoundError(f"There is no export at {location}: it holds no DataSet files.")
+        inside = [e.location.name for e in root.entries() if e.is_folder and entry.is_folder]
+        hint = f" Its folders are {', '.join(inside[:8])}{', ...' * (len(inside) > 8)}." * bool(
+            inside
+        )
+        raise NotFoundError(f"There is no export at {location}: it holds no DataSet files.{hint}")
     first = root / shards[0].name
     schema = infer_schema(*decode_file(first.read(), str(first)))
     fingerprint = checksum(repr([shard[:3] for shard in shards]).encode())

@@ -24,6 +24,7 @@ class GcReport:
     removed: tuple[Entry, ...]
     retired: tuple[Entry, ...]  # moved out of the top level, for a compaction that died
     active_jobs: int  # whose unused files or markers were spared
+    lately_retired: int  # shards that were spared for the readers of older versions
 
     @property
     def removed_bytes(self) -> int:
@@ -73,7 +74,8 @@ def gc(root: Location, older_than: float = DEFAULT_OLDER_THAN, dry_run: bool = F
         _delete(removed)
         _delete(dead_markers)
     spared = active & {job for job, _ in [*unused, *markers]}
-    return GcReport((*removed, *dead_markers), tuple(retired), len(spared))
+    waiting = [e for _, e in files if e.location.name in keep and e.location.name not in used]
+    return GcReport((*removed, *dead_markers), tuple(retired), len(spared), len(waiting))
 
 
 def _by_job(entries: Iterable[Entry], export_id: str) -> list[tuple[str, Entry]]:

@@ -81,6 +81,10 @@ def as_html(export: Described) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def format_size(size: float) -> str:
     for unit in ("B", "KB", "MB", "GB"):
         if size < 1024:
@@ -115,6 +119,8 @@ def _facts(export: Described) -> Iterator[tuple[str, str]]:
             str(array._slot) if export.schema.multi else name,
             (f"{array} from {', '.join(columns)}" if columns else str(array)),
         )
+    if all(array.role != "labels" for array in export.schema.values()):
+        yield "labels", "none"
 
 
 def _shown_classes(export: Described) -> list[tuple[str, int]]:

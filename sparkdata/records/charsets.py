@@ -19,7 +19,7 @@ _OTHER_KINDS = {
     rb"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
     rb"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or use gzip",
     rb"PAR1[\x00-\x1f]": "a Parquet file. Read it apart from text files, and with no reader",
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image. Pass reader=ImageRecordReader(...)",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image. Pass reader=ImageRecordReader(224, 224)",
     rb"(?s:.{257})ustar[\x00 ]": "a tar archive. Unpack it",
 }
 _OTHER_KIND = re.compile(b"|".join(b"(%b)" % pattern for pattern in _OTHER_KINDS))

@@ -48,7 +48,6 @@ class Dialect:
             self.syntax.backslash and "backslash escapes",
             self.syntax.quote != '"' and f"quoted with {self.syntax.quote or 'nothing'}",
             self.day_first is not None and f"{'day' if self.day_first else 'month'} first in dates",
-            self.header is not None and self.names[0] == "_c0" and 'unnamed first column "_c0"',
             self.width > len(self.names) and "empty outer fields left out",
             f"{len(self.names)} columns",
         ]

@@ -39,8 +39,9 @@ class CsvOptions:
         if self.quote == self.delimiter:
             raise UsageError(f"delimiter and quote must differ, but both are {self.quote!r}.")
         self.trim = flag("trim", self.trim)
-        for name in ("header", "backslash_escapes", "day_first"):
-            setattr(self, name, optional_flag(name, getattr(self, name)))
+        self.header = optional_flag("header", self.header, "For lines above it, pass skip_lines=.")
+        self.backslash_escapes = optional_flag("backslash_escapes", self.backslash_escapes)
+        self.day_first = optional_flag("day_first", self.day_first)
         one_of("decimal", self.decimal, (".", ",", None))
         one_of("thousands", self.thousands, (".", ",", None))
         if self.thousands and self.thousands == self.decimal:

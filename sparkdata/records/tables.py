@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkdata.records.files import InputFile
+from sparkdata.records.chunk import Chunk, Wanted
+from sparkdata.records.files import InputFile, Part
 from sparkdata.records.formats import Format, Run
 from sparkdata.records.kinds import format_of, without_documents
 from sparkdata.records.partitions import with_partition_columns
@@ -23,6 +24,9 @@ class FileTable:
         self.description = [*self._format.description, *notes]
         self.default_label = format.default_label
         self.classes: list[Any] | None = format.classes
+
+    def first_chunk(self, wanted: Wanted) -> Chunk | None:
+        return next(self._format.read([Part(self._files[0])], wanted), None)
 
     def pieces(self, parallelism: int, run: Run = map) -> list[Piece]:
         """In source order. May scan large text files, so keep the result for a second pass."""

@@ -24,7 +24,7 @@ def fit_encoder(source: Source, plan: Plan) -> Encoder:
             plan = plan.with_shapes(survey)
     if not plan.survey_wanted:
         return plan.finish(None)
-    with job_progress(source.session, "Fitting"):
+    with job_progress(source.session, "Scanning columns"):
         if plan.has_vocabulary:
             surveys = _survey_through_shuffle(source, plan)
         else:

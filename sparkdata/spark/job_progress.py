@@ -29,7 +29,8 @@ def job_progress(session: SparkSession, activity: str) -> Iterator[None]:
             return
         with suppress(Py4JError), progress(activity, None, " tasks") as bar:
             while not finished.wait(_POLL_SECONDS):
-                bar.move_to(*_count_tasks(context, tag))
+                if (counts := _count_tasks(context, tag))[1]:
+                    bar.move_to(*counts)
 
     follower = threading.Thread(target=follow, name="sparkdata-progress", daemon=True)
     context.addJobTag(tag)

@@ -1,5 +1,6 @@
 """The Spark session that sparkdata works in."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -18,6 +19,8 @@ from sparkdata.spark.java import ensure_java
 
 _shows_log: ContextVar[bool] = ContextVar("shows_log", default=False)
 
+logger = logging.getLogger(__name__)
+
 
 def spark_session(verbose: bool = False) -> SparkSession:
     """The running session, or a new one that works with no Java installed and no activated venv.
@@ -35,6 +38,7 @@ def spark_session(verbose: bool = False) -> SparkSession:
     verbose = verbose or _shows_log.get()
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if not is_submitted:
+        logger.info("Starting Spark")
         ensure_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if not verbose:

@@ -85,7 +85,7 @@ class FileSource(Source):
     """The tasks read the files themselves, so the rows never enter the JVM."""
 
     def __init__(self, table: FileTable) -> None:
-        self._table = table
+        self.table = table
         self._pieces: list[Piece] | None = None
         self.schema = table.schema
         for line in table.description:
@@ -110,7 +110,7 @@ class FileSource(Source):
         if self._pieces is None:
             cores = _CONNECT_PARALLELISM if is_remote else session.sparkContext.defaultParallelism
             with _own_disks_explained(on_cluster):
-                self._pieces = self._table.pieces(cores, partial(run_on_items, session))
+                self._pieces = self.table.pieces(cores, partial(run_on_items, session))
         if not self._pieces:
             raise NoRowsError("There are no rows to export: the source is empty.")
 

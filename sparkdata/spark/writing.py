@@ -53,6 +53,8 @@ class Write:
             like = Encoding.from_json(Log(current.root).read_encoding(current.head.encoding))
         self._source, columns = _open_source(data, request, like)
         self.plan = plan_encoding(columns, self._source.schema, like) if self._source else None
+        if self.plan and isinstance(self._source, FileSource) and not request.skip_bad_rows:
+            self.plan.check_first_rows(self._source.table.first_chunk)
         self.line_layout = self._source.layout if isinstance(self._source, LineSource) else None
 
     def run(self, replay_key: ReplayKey | None = None, is_stream: bool = False) -> Snapshot:
@@ -127,8 +129,9 @@ def _open_source(
             columns = _with_reader_label(columns, source.layout, like)
         return source, columns
     if hasattr(data, "columns") or isinstance(data, DataSet | MultiDataSet):
+        kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
         raise UsageError(
-            f"Expected a Spark DataFrame, an RDD or paths, found a {type(data).__name__}. "
+            f"Expected a Spark DataFrame, an RDD or paths, found a {kind}. "
             "Use spark.createDataFrame(), or save it as Parquet."
         )
     table = open_table(data, request.reader, request.storage_options, named)

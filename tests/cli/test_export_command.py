@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 import sparkdata as sd
 from tests.support.exports import row_ids
@@ -74,6 +76,49 @@ def test_errors_name_flags_rather_than_python_arguments(cli, out):
     assert (result.code, result.out) == (1, "")
     assert 'line 2, column "species"' in result.err
     assert "--on-bad-row skip" in result.err
+
+
+BIRDS = "mass,home isle,sex,kind\n3.5,Dream,f,a\n,Biscoe,,b\n4,Dream,m,a\n"
+
+
+def test_each_error_for_a_real_table_gives_the_flag_that_mends_it(cli, out, tmp_path):
+    (tmp_path / "in.csv").write_text(BIRDS)
+    command = ["export", tmp_path / "in.csv", out, "--label", "kind"]
+    said = cli(*command).err
+    assert 'line 2, column "home isle"' in said
+    assert "--categorical 'home isle,sex'" in said
+    assert not out.exists()
+    command += ["--categorical", "home isle,sex"]
+    assert "--fill 0" in cli(*command).err
+    assert cli(*command, "--fill", -1).code == 0
+    assert sd.DataSet.merge(sd.open_export(out)).features.tolist() == [
+        [3.5, 0, 0, 1, 0, 0, 0, 1, 0],
+        [-1, 0, 0, 0, 1, 1, 0, 0, 0],
+        [4, 0, 0, 1, 0, 0, 0, 0, 1],
+    ]
+
+
+def test_categories_keep_their_place_among_listed_features(cli, out, tmp_path):
+    (tmp_path / "in.csv").write_text(BIRDS)
+    flags = ["--features", "sex,mass", "--categorical", "sex", "--fill", 0]
+    said = cli("export", tmp_path / "in.csv", out, *flags).out
+    assert sd.open_export(out).schema["features"].columns == ("sex", "mass")
+    assert "labels    none" in said
+
+
+def test_the_error_for_images_gives_flags_that_work(cli, out, tmp_path):
+    (tmp_path / "in/cat").mkdir(parents=True)
+    Image.new("RGB", (3, 2)).save(tmp_path / "in/cat/1.png")
+    assert "--reader-option" in cli("export", tmp_path / "in", out, "--reader", "image").err
+    flags = cli("export", tmp_path / "in", out).err.partition("Pass ")[2].rstrip(".\n").split()
+    assert cli("export", tmp_path / "in", out, *flags).code == 0
+    assert sd.open_export(out).schema["features"].shape == (3, 224, 224)
+
+
+def test_json_by_column_gets_a_short_error(cli, out, tmp_path):
+    pd.DataFrame({"x": range(500), "y": range(500)}).to_json(tmp_path / "in.json")
+    said = cli("export", tmp_path / "in.json", out).err
+    assert ('orient="records"' in said, len(said) < 300) == (True, True), said
 
 
 def test_the_stream_command_takes_each_new_file_once(cli, out, tmp_path):

@@ -1,10 +1,12 @@
 import json
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import sparkdata as sd
+from sparkdata import progress
 from tests.support.exports import numbered, row_ids, write_export
 from tests.support.tables import shard_names
 
@@ -33,6 +35,20 @@ def test_inspect_describes_single_dl4j_files(cli, dl4j_files):
     assert "float32 [N, 784]" in cli("inspect", dl4j_files / "dataset_mnist_legacy_0.bin").out
     assert "[3, 5]" in cli("inspect", dl4j_files / "array_beta4_half.bin").out
     assert "MinMax" in cli("inspect", dl4j_files / "normalizer_minmax_modern.bin").out
+
+
+def test_inspect_names_one_shard_or_the_folders_inside(cli, out):
+    shard = out / shard_names(out)[0]
+    assert cli("inspect", shard).out.startswith(f"{shard}\n")
+    assert "Its folders are out." in cli("inspect", out.parent).err
+
+
+def test_long_work_logs_plain_lines_with_rate_and_time_left(cli, out, monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    said = cli("verify", out).err
+    assert re.search(r"^Verifying: (\S+)/\1 \[\d\d:\d\d<00:00, \S+B/s\]$", said, re.MULTILINE), said
+    assert "\r" not in said
 
 
 def test_what_is_not_there_is_one_message(cli, tmp_path):
@@ -70,9 +86,9 @@ def test_verify_names_a_damaged_shard(cli, out):
 
 
 def test_compact_then_gc(cli, out):
-    assert "1 shards in place of 4" in cli("compact", out).out
+    assert "1 shard in place of 4" in cli("compact", out).out
     assert "nothing to compact" in cli("compact", out).out
-    assert "Removed 0 files" in cli("gc", out).out
+    assert "Removed 0 files (0 B).\nSpared 4 retired shards" in cli("gc", out).out
     assert "Would remove 4 files" in cli("gc", out, "--older-than=0", "--dry-run").out
     assert row_ids(sd.open_export(out, version=1)) == list(range(12))
     assert "Removed 4 files" in cli("gc", out, "--older-than=0s").out

@@ -14,6 +14,7 @@ from tests.support.tables import IRIS, assert_holds_iris, shard_names
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.servers
 def test_spark_submit_on_a_cluster_where_closures_are_shipped(tmp_path):
     job = ["jobs/export.py", IRIS, tmp_path, "--label", "species"]
     result = spark_submit(*job, master="local-cluster[2,1,1024]")
@@ -21,6 +22,7 @@ def test_spark_submit_on_a_cluster_where_closures_are_shipped(tmp_path):
     assert_holds_iris(sd.open_export(tmp_path))
 
 
+@pytest.mark.servers
 def test_spark_submit_of_bad_input_prints_one_message(tmp_path):
     result = spark_submit("jobs/export.py", IRIS, tmp_path, "--label=species", "--classes=setosa,a")
     said = result.stdout + result.stderr
@@ -42,13 +44,19 @@ def test_with_no_java_and_no_activated_environment(tmp_path):
     assert_holds_iris(sd.open_export(tmp_path / "out"))
 
 
-def test_ctrl_c_cancels_the_job_and_commits_nothing(tmp_path):
+@pytest.mark.servers
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.kill, signal.SIGINT), (os.killpg, signal.SIGTERM)],
+    ids=["Ctrl-C", "timeout, which ends the JVM too"],
+)
+def test_an_interrupt_cancels_the_job_and_commits_nothing(tmp_path, send, number):
     (tmp_path / "in.csv").write_text("1,2\n" * 2_000_000)
     command = [BIN / "sparkdata", "export", tmp_path / "in.csv", tmp_path / "out", "--batch-size=1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
         try:
             wait_until(lambda: shard_names(tmp_path / "out"), 200)
-            process.send_signal(signal.SIGINT)
+            send(process.pid, number)
             said = process.communicate(timeout=100)[1]
         finally:
             process.kill()

@@ -98,7 +98,8 @@ def test_an_endless_float_label_is_refused_early(step, message):
 
 def test_many_classes_need_indices():
     labels = np.arange(20_000)
-    assert_array(encode(table(labels), label="y", one_hot=False).labels, labels, np.int64)
+    with pytest.warns(sd.SparkDataWarning, match="20,000 classes in 20,000 rows"):
+        assert_array(encode(table(labels), label="y", one_hot=False).labels, labels, np.int64)
     with refused("one_hot=False"):
         plan(table([0]), label="y", num_classes=200_000)
     with refused("at most 1,000,000 classes"):
@@ -147,3 +148,10 @@ def test_a_label_among_the_features_warns():
 def test_contradictions_are_refused(options, message):
     with refused(message):
         plan(table([1]), **options)
+
+
+def test_whole_numbers_with_few_rows_each_may_be_meant_for_a_regression():
+    columns = {"x": [0] * 120, "y": [float(25 + 3 * (i // 2)) for i in range(120)]}
+    with pytest.warns(sd.SparkDataWarning, match="60 classes in 120 rows.*regression=True"):
+        encode(columns, label="y")
+    assert encode({name: 3 * values for name, values in columns.items()}, label="y").labels.any()

@@ -1,0 +1,58 @@
+"""What `...` stands for among the features: every column that is not named elsewhere."""
+
+import logging
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sparkdata.encoding.columns import Output
+from sparkdata.encoding.options import Choice, key_of
+from sparkdata.encoding.paths import SourceColumns
+from sparkdata.encoding.specs import Numeric
+from sparkdata.errors import UsageError
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
+_POSITIONAL = re.compile(r"_c\d+")
+
+logger = logging.getLogger(__name__)
+
+
+def spelled_out(
+    features: Any, labels: Sequence[Output], source: SourceColumns
+) -> dict[str, list[Choice]]:
+    """The columns of each feature array, with no `...` left."""
+    arrays = features if isinstance(features, dict) else {"features": features or (...,)}
+    keys = [key_of(choice) for choices in arrays.values() for choice in choices]
+    others: list[str] = []
+    if ... in keys:
+        named = {source.find(key).name for key in keys if key is not ...}
+        named |= {column.name for output in labels for column in output.columns}
+        others = other_columns(source, named)
+        for name in sorted(set(source.names) - named - set(others)):
+            logger.info('Left out "%s", a row index. To keep it, name it among the features.', name)
+
+    def expanded(choice: Choice) -> list[Choice]:
+        if key_of(choice) is not ...:
+            return [choice]
+        return [replace(choice, column=n) if isinstance(choice, Numeric) else n for n in others]
+
+    spelled = {name: [c for one in given for c in expanded(one)] for name, given in arrays.items()}
+    for name in (name for name, choices in spelled.items() if not choices):
+        raise UsageError(
+            f'The source has no columns left for "{name}".'
+            if features
+            else f"The source has no columns{' but the label' * bool(labels)} to export."
+        )
+    return spelled
+
+
+def other_columns(source: SourceColumns, named: Collection[str]) -> list[str]:
+    """Without a row index: in a table sorted by class, that would give the label away."""
+    others = [name for name in source.names if name not in named]
+    unnamed = list(filter(_POSITIONAL.fullmatch, source.names))
+    indices = set(filter(_PANDAS_INDEX.fullmatch, others))
+    # A header with a blank corner. Beside a single named column, it may be all the data there is.
+    if unnamed == source.names[:1] == ["_c0"] and len(source.names) > 2:
+        indices.add("_c0")
+    return [name for name in others if name not in indices]
