@@ -30,8 +30,6 @@ def rebatch(
     batch: _Batch | None = None
     spare: _Batch | None = None
     for part in parts:
-        if batch and batch.take_single(part):
-            continue
         size = next((len(array) for array in part.values()), 0)
         start = 0
         while start < size:
@@ -67,7 +65,6 @@ class _Batch:
             slot: np.empty((self._reserved, *shape), dtype.newbyteorder(byte_order))
             for slot, shape, dtype in self._layout
         }
-        self._singles = [(s, (1, *shape), dtype, self._head[s]) for s, shape, dtype in self._layout]
         self._rest: list[Mapping[Slot, Array]] = []
         self._in_head = self.count = 0
 
@@ -78,19 +75,6 @@ class _Batch:
     def emptied_for(self, part: Mapping[Slot, Array]) -> "_Batch | None":
         self._in_head = self.count = 0
         return self if _layout_of(part) == self._layout else None
-
-    def take_single(self, part: Mapping[Slot, Array]) -> bool:
-        """The short way for one example like the first, which is what RDD.map gives."""
-        row = self.count
-        if self._rest or row + 1 >= self._reserved or len(part) != len(self._singles):
-            return False
-        for slot, shape, dtype, head in self._singles:
-            array = part.get(slot)
-            if array is None or array.shape != shape or array.dtype is not dtype:
-                return False
-            head[row] = array
-        self._in_head = self.count = row + 1
-        return True
 
     def take(self, part: Mapping[Slot, Array], start: int, stop: int) -> int:
         is_alike = _layout_of(part) == self._layout

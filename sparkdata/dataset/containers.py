@@ -110,23 +110,14 @@ AnyDataSet: TypeAlias = DataSet | MultiDataSet
 
 
 def flatten(dataset: _Examples) -> dict[Slot, Any]:
-    features, labels = dataset.features, dataset.labels
+    values = (dataset.features, dataset.labels, dataset.features_mask, dataset.labels_mask)
     if isinstance(dataset, MultiDataSet):
-        values = (features, labels, dataset.features_mask, dataset.labels_mask)
         return {
             Slot(role, name): array
             for role, named in zip(ROLES, values, strict=True)
             for name, array in (named or {}).items()
         }
-    # Spelled out, which is three times as fast as a loop: this runs for every example.
-    arrays = {} if features is None else {FEATURES: features}
-    if labels is not None:
-        arrays[LABELS] = labels
-    if dataset.features_mask is not None:
-        arrays[FEATURES.mask] = dataset.features_mask
-    if dataset.labels_mask is not None:
-        arrays[LABELS.mask] = dataset.labels_mask
-    return arrays
+    return {slot: a for slot, a in zip(_SINGLE_SLOTS, values, strict=True) if a is not None}
 
 
 def assemble(arrays: Mapping[Slot, Any], multi: bool) -> AnyDataSet:

@@ -9,6 +9,7 @@ from sparkdata.codec.array import Array
 from sparkdata.codec.slots import Slot
 from sparkdata.dataset.batching import rebatch
 from sparkdata.dataset.containers import AnyDataSet, DataSet, MultiDataSet, assemble, flatten
+from sparkdata.dataset.singles import joined_singles
 from sparkdata.errors import DataError, UsageError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class MiniBatchFunction:
         self._batch_size = whole_number("batch_size", batch_size)
 
     def __call__(self, datasets: Iterable[AnyDataSet]) -> Iterator[AnyDataSet]:
-        multi, parts = flat_datasets(datasets)
+        multi, parts = flat_datasets(joined_singles(datasets))
         for arrays in rebatch(parts, rows=self._batch_size):
             yield assemble(arrays, multi)
 

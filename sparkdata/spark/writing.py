@@ -11,6 +11,7 @@ from pyspark import RDD
 from pyspark.sql import Row, SparkSession
 
 from sparkdata.dataset.containers import DataSet, MultiDataSet
+from sparkdata.dataset.singles import joined_singles
 from sparkdata.encoding.encoded import Encoded
 from sparkdata.encoding.encoder import Encoder
 from sparkdata.encoding.encoding import Encoding
@@ -94,7 +95,7 @@ def write_chunks(ticket: Ticket, encoder: Encoder, chunks: Iterator[Chunk]) -> W
 
 def write_datasets(ticket: Ticket, datasets: Iterator[Any]) -> Written:
     def parts() -> Iterator[Encoded]:
-        multi, flat = flat_datasets(datasets)
+        multi, flat = flat_datasets(joined_singles(datasets) if ticket.shard_bytes else datasets)
         for arrays in flat:
             yield Encoded(arrays, multi)
 

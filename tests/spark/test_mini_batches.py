@@ -66,3 +66,11 @@ def test_single_examples_are_copied_as_they_arrive_and_may_change_shape():
     first, second = sd.MiniBatchFunction(4)(examples())
     assert first.features[:, 0].tolist() == [[0, 0], [1, 1], [2, 2], [3, 3]]
     assert second.features[:, 0].tolist() == [[4, 4, 0], [5, 5, 5], [6, 6, 0]]
+
+
+def test_single_examples_keep_their_order_and_types_among_larger_datasets():
+    edges = [0, *range(1, 300), 310, *range(311, 600), 600]
+    parts = (numbered(*pair) for pair in itertools.pairwise(edges))
+    found = sd.DataSet.merge(sd.MiniBatchFunction(64)(parts))
+    for array, expected in zip(found, numbered(0, 600), strict=True):
+        np.testing.assert_array_equal(array, expected, strict=True)
