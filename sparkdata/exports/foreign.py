@@ -22,15 +22,13 @@ def read_foreign(location: Location) -> Snapshot:
     if entry is None:
         raise NotFoundError(f"There is no export at {location}: it does not exist.")
     root = location if entry.is_folder else location.parent
-    files = (
-        sorted(filter(_is_data, root.entries()), key=_number_order) if entry.is_folder else [entry]
-    )
+    listed = root.entries() if entry.is_folder else []
+    files = sorted(filter(_is_data, listed), key=_number_order) if entry.is_folder else [entry]
     shards = tuple(shard for shard in map_requests(_describe, files) if shard.num_examples)
     if not shards:
-        inside = [e.location.name for e in root.entries() if e.is_folder and entry.is_folder]
-        hint = f" Its folders are {', '.join(inside[:8])}{', ...' * (len(inside) > 8)}." * bool(
-            inside
-        )
+        inside = [each.location.name for each in listed if each.is_folder]
+        shown = ", ".join(inside[:8]) + ", ..." * (len(inside) > 8)
+        hint = f" Its folders are {shown}." if inside else ""
         raise NotFoundError(f"There is no export at {location}: it holds no DataSet files.{hint}")
     first = root / shards[0].name
     schema = infer_schema(*decode_file(first.read(), str(first)))

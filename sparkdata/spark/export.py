@@ -40,7 +40,7 @@ def export(
         source: A path, glob, input split or initialized reader, which the tasks read themselves
             and is the fastest; a DataFrame; an RDD of DataSets, rows or lines; or an iterator.
         features: Columns by name, index or spec; a dict names several arrays.
-            Default: all but the label.
+            Default: all but the label and a saved row index. `...` is all those not named.
         label: The same forms; -1 is the last column.
         num_classes: The labels are the integers 0..n-1.
         classes: The labels are these values. With neither, the distinct values found, sorted.
