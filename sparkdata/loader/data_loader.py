@@ -9,14 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from sparkdata.arguments import byte_size, flag, one_of, whole_number
-from sparkdata.devices.choice import open_delivery
 from sparkdata.errors import UsageError
 from sparkdata.exports.log.snapshot import Snapshot
-from sparkdata.loader.finish.output import OutputForm
-from sparkdata.loader.finish.transform import Transformer
 from sparkdata.loader.follow import Follower, NewRows, open_followed
 from sparkdata.loader.frameworks import FrameworkGuard
-from sparkdata.loader.mix import Mix, members_of, snapshots_of, with_snapshots
+from sparkdata.loader.mix import members_of, snapshots_of, with_snapshots
 from sparkdata.loader.options import (
     Options,
     check_ordering,
@@ -30,13 +27,13 @@ from sparkdata.loader.order.ranks import agree_on_version, play_ranks, resolve_r
 from sparkdata.loader.order.schedule import Batching
 from sparkdata.loader.position import Position
 from sparkdata.loader.shards.export_source import ExportSource
-from sparkdata.loader.source import BatchSource, Pass, Ready
+from sparkdata.loader.source import Pass, Ready
+from sparkdata.loader.stages import Stages
 from sparkdata.loader.state import DataIdentity, LoaderState
 from sparkdata.loader.stats import LoaderStats, Meter
 from sparkdata.loader.threads import Prefetcher
 from sparkdata.messages import Option
 from sparkdata.storage.location import StorageOptions
-from sparkdata.transforms.pipeline import has_seeded_calls
 
 if TYPE_CHECKING:
     from sparkdata.devices.torch.dataset import TorchDataset
@@ -147,25 +144,13 @@ class DataLoader:
     def _set_up(self, data: Any, options: Options) -> None:
         self._options, self._meter = options, Meter()
         self._ranks = play_ranks(options.rank, options.batching, options.ordering.virtual_ranks)
-        self._output, self._guard = OutputForm(options.output), FrameworkGuard(options)
-        opened = partial(
-            open_delivery,
-            pin_memory=options.pin_memory,
-            prefetch=options.prefetch,
-            seed=options.ordering.seed,
-        )
-        # A transform comes between two deliveries: the source's, to the host, and the device's.
-        augment = options.augment if options.transform is None else None
-        self._delivery = opened(options.device, augment=augment, preprocessor=options.preprocessor)
-        self._source_delivery = self._delivery
-        if options.transform is not None:
-            self._source_delivery = opened(None, augment=options.augment, preprocessor=None)
+        self._stages, self._guard = Stages(options, self._meter), FrameworkGuard(options)
         self._pass: Prefetcher[list[Ready]] | None = None
         self._board: PassBoard | None = None
         kind = NewRows if options.follow == "new" else Follower
         self._follower = kind(options, data, self._ranks[1]) if options.follow else None
         self._data = data
-        self._source = self._open(self._new_rows.begin(data) if self._new_rows else data)
+        self._source = self._stages.open(self._new_rows.begin(data) if self._new_rows else data)
         self._position = Position.at(*self._ranks, self._source.num_examples)
 
     def __len__(self) -> int:
@@ -209,12 +194,12 @@ class DataLoader:
     @property
     def device(self) -> Any:
         """Where batches arrive: a torch.device, a pyopencl.Device, or None for NumPy."""
-        return self._delivery.device
+        return self._stages.delivery.device
 
     @property
     def queue(self) -> Any:
         """The pyopencl.CommandQueue on which batches are safe to use; None on other devices."""
-        return self._delivery.queue
+        return self._stages.delivery.queue
 
     @property
     def sampler(self) -> EpochSetter:
@@ -261,7 +246,7 @@ class DataLoader:
         saved.check_legs()
         new_rows, (ranks, batching) = copy(self._new_rows), self._ranks  # a refusal changes nothing
         read, batching = new_rows.restore(data, saved) if new_rows else (data, batching)
-        source = self._source if read is self._data else self._open(read)
+        source = self._source if read is self._data else self._stages.open(read)
         position = Position.at(ranks, batching, source.num_examples, saved.epoch, saved.legs)
         if new_rows and isinstance(source, ExportSource):
             new_rows.hold_back(position, partial(source.ids_at, self._request(position)))
@@ -287,7 +272,7 @@ class DataLoader:
         """Ends the pass, and frees workers and memory now. A later pass starts them again."""
         self._end_pass()
         self._source.close()
-        self._delivery.close()
+        self._stages.delivery.close()
 
     def _iterate(self, worker: int, workers: int) -> Iterator[Any]:
         """One pass, or one of torch's workers' turns in it.
@@ -302,7 +287,7 @@ class DataLoader:
             position.go_on()  # a look is no exception: what is delivered never comes again
         self._guard.pass_begins(position)
         request = self._request(position, worker, workers)
-        batches, stop = self._start(request), request.stop
+        batches, stop = self._stages.start(self._source, request), request.stop
         self._pass, self._position = batches, position
         try:
             if not position.steps_left:
@@ -338,7 +323,7 @@ class DataLoader:
         moved = copy(follower)  # an error changes nothing
         data = moved.advance(self._data, self.epoch)
         read = moved.begin(data) if isinstance(moved, NewRows) else data
-        source = self._source if read is self._data else self._open(read)
+        source = self._source if read is self._data else self._stages.open(read)
         self._position = Position.at(*self._ranks, source.num_examples, self.epoch)
         self._data, self._source, self._follower = data, source, moved
 
@@ -354,22 +339,6 @@ class DataLoader:
             position.earlier,
         )
 
-    def _start(self, request: Pass) -> Prefetcher[list[Ready]]:
-        options = self._options
-        # The global generators can be seeded and put back only while the caller is not running.
-        is_here = self._source.needs_callers_thread or has_seeded_calls(options.augment)
-        batches = self._source.batches(request)
-        if self._source_delivery.decodings:
-            from sparkdata.loader.finish.decoding import Decoder
-
-            batches = Decoder(options, self._source_delivery, self._meter, request).batches(batches)
-        if options.transform is not None:
-            is_shared = not snapshots_of(self._data)
-            transformer = Transformer(options, self._delivery, self._meter, is_shared)
-            before = sum(leg.steps for leg in request.earlier)
-            batches = transformer.batches(batches, request, before)
-        return Prefetcher(batches, 0 if is_here else options.prefetch, request.stop)
-
     def _turns_of_worker(self, state: LoaderState, worker: int, workers: int) -> Iterator[Any]:
         """From a loader of its own: a fork has the threads' locks, but not the threads."""
         if self._follower:
@@ -382,7 +351,7 @@ class DataLoader:
         return self._restore(self._data, options, state.to_json())._iterate(worker, workers)
 
     def _receive(self, ready: Ready, position: Position) -> Any:
-        batch = self._output(ready())
+        batch = self._stages.output(ready())
         position.steps += 1
         self._meter.batches += 1
         if self._follower and position.steps > 1:
@@ -411,21 +380,3 @@ class DataLoader:
         data = DataIdentity.of(self._data, position.num_examples)
         seen = self._new_rows.state(position) if self._new_rows else None
         return LoaderState(data, self._options.ordering, position.epoch, position.legs, seen)
-
-    def _open(self, data: Any) -> BatchSource:
-        options, delivery = self._options, self._source_delivery
-        if not isinstance(data, Snapshot | Mix):
-            from sparkdata.loader.mapstyle.dataset_source import DatasetSource
-
-            return DatasetSource(data, options, delivery, self._meter)
-        delivery.check(data.schema)
-        if options.transform is None:
-            self._output.check(data.schema)
-        else:  # which may add arrays, or change their shapes
-            self._delivery.check(data.schema, is_exact=False)
-        cache = None
-        if options.cache_dir is not None:
-            from sparkdata.loader.shards.cache import DiskCache
-
-            cache = DiskCache(options.cache_dir, options.cache_size, snapshots_of(data))
-        return ExportSource(data, options, cache, delivery, self._meter)

@@ -243,7 +243,7 @@ def test_a_dropped_loader_frees_its_memory_without_the_garbage_collector(export,
     loader = sd.DataLoader(export, BATCH, device=device)
     for batch in loader:  # noqa: B007
         break
-    delivery = weakref.ref(loader._delivery)
+    delivery = weakref.ref(loader._stages.delivery)
     del loader
     assert delivery() is None
     np.testing.assert_array_equal(batch.features.get(), EXPECTED[:BATCH])

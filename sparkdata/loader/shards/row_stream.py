@@ -1,6 +1,5 @@
 """The rows of an export or a mix in the order of a pass. Threads read one window ahead."""
 
-import os
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Generator, Iterator, Sequence
@@ -13,6 +12,7 @@ from sparkdata.exports.log.snapshot import Snapshot
 from sparkdata.exports.read.reader import ByteCache, ShardReader
 from sparkdata.exports.read.requests import tuning_for
 from sparkdata.exports.read.shards import open_shard
+from sparkdata.loader.cores import cores_for_rank
 from sparkdata.loader.options import Options
 from sparkdata.loader.order.export_order import ShardTable, WindowPlan
 from sparkdata.loader.shards.window import Rows, Window
@@ -22,7 +22,7 @@ from sparkdata.model.arrays import NdArray
 from sparkdata.model.schema import fixed_row_bytes
 
 _REMOTE_THREADS = 32  # mostly waiting
-_LOCAL_THREADS = min(max(os.cpu_count() or 1, 2), 8)
+_FEWEST_LOCAL_THREADS, _MOST_LOCAL_THREADS = 2, 8
 _KEPT_READERS = 2048  # each holds its shard's index
 
 
@@ -72,7 +72,8 @@ class WindowReader:
         self._bucket_by = options.ordering.bucket_by
         self._has_logs = all(snapshot.has_log for snapshot in snapshots)
         is_local = all(snapshot.root.is_local for snapshot in snapshots)
-        self._threads = _LOCAL_THREADS if is_local else _REMOTE_THREADS
+        local = min(max(cores_for_rank(), _FEWEST_LOCAL_THREADS), _MOST_LOCAL_THREADS)
+        self._threads = local if is_local else _REMOTE_THREADS
         self._tuning = tuning_for(is_local, options.cache_size)
         self._readers: OrderedDict[int, ShardReader] = OrderedDict()
         # Touching fresh pages costs more than reading into them, so memory is used again.
