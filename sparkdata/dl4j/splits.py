@@ -3,11 +3,11 @@
 import os
 import random
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from sparkdata.arguments import flag, whole_number
-from sparkdata.errors import NotFoundError, UsageError
+from sparkdata.arguments import flag, refusal, whole_number
+from sparkdata.errors import NotFoundError
 from sparkdata.messages import printable
 from sparkdata.model.notices import Notice
 from sparkdata.sources.compressions import SUFFIXES
@@ -63,7 +63,7 @@ class FileSplit(InputSplit):
         self._seed = None if seed is None else whole_number("seed", seed, None)
 
     def __repr__(self) -> str:
-        return f"FileSplit({_shown(self._root)})"
+        return f"FileSplit({without_secrets(self._root)!r})"
 
     def _list(self, storage_options: StorageOptions) -> Listing:
         found = find_files(self._root, storage_options, self._recursive)
@@ -80,12 +80,12 @@ class CollectionInputSplit(InputSplit):
     def __init__(self, uris: Iterable[Uri], *, storage_options: StorageOptions = None) -> None:
         super().__init__(storage_options)
         if isinstance(uris, str | bytes) or not isinstance(uris, Iterable):
-            raise UsageError(f"Expected a list of paths or URIs, found {_shown(uris):.80}.")
+            raise refusal("The inputs", "a list of paths or URIs", uris)
         self._uris = [_uri("Each input", uri) for uri in uris]
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(_shown, self._uris[:3])) + (", ..." if len(self._uris) > 3 else "")
-        return f"CollectionInputSplit([{shown}])"
+        first = ", ".join(repr(without_secrets(uri)) for uri in self._uris[:3])
+        return f"CollectionInputSplit([{first}{', ...' * (len(self._uris) > 3)}])"
 
     def _list(self, storage_options: StorageOptions) -> Listing:
         return joined(map_requests(lambda uri: find_files(uri, storage_options), self._uris))
@@ -104,7 +104,7 @@ class NumberedFileInputSplit(CollectionInputSplit):
     ) -> None:
         pieces = re.split(r"(%(?:0\d)?d)", _uri("pattern", pattern))
         if len(pieces) != 3:
-            raise UsageError(f'pattern must hold one "%d" or "%03d", unlike {_shown(pattern)}.')
+            raise refusal("pattern", 'a name with one "%d" or "%03d"', pattern)
         before, number, after = pieces
         first = whole_number("min_index", min_index, 0)
         indices = range(first, whole_number("max_index", max_index, first) + 1)
@@ -135,16 +135,9 @@ def files_of(
     return found.files, found.notices()
 
 
-def _shown(value: object) -> str:
-    """A mapping may well be storage options that were given in the wrong place."""
-    if isinstance(value, Mapping):
-        return f"a {type(value).__name__}"
-    return repr(without_secrets(value)) if isinstance(value, str) else without_secrets(repr(value))
-
-
 def _uri(name: str, value: Uri) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise UsageError(f"{name} must be a path or a URI, not {_shown(value):.80}.")
+        raise refusal(name, "a path or a URI", value)
     return os.fspath(value)
 
 
@@ -155,7 +148,5 @@ def _endings(extensions: str | Iterable[str] | None) -> tuple[str, ...]:
     listed = list(extensions) if is_many else [extensions]
     endings = [f".{each.lstrip('*.').lower()}" for each in listed if isinstance(each, str)]
     if len(endings) < len(listed):
-        raise UsageError(
-            f'extensions must be a list such as ["csv", "tsv"], not {_shown(extensions)}.'
-        )
+        raise refusal("extensions", 'a list such as ["csv", "tsv"]', extensions)
     return tuple(ending + suffix for ending in endings for suffix in ("", *SUFFIXES))
