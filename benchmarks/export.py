@@ -4,6 +4,9 @@ import importlib.util
 import json
 import os
 import shutil
+import statistics
+import subprocess
+import sys
 import uuid
 from functools import partial
 
@@ -17,6 +20,17 @@ from benchmarks.race import Contender
 from benchmarks.workloads import CLASSES, COLUMNS
 
 LABEL = {"label": -1, "num_classes": CLASSES}
+FIRST_JOB = f"""
+import sys, time
+import sparkdata as sd
+spark, (route, source, out) = sd.spark_session(), sys.argv[1:]
+start = time.perf_counter()
+if route == "export":
+    sd.export(source, out, **{LABEL})
+else:
+    spark.read.parquet(source).write.parquet(out)
+print(time.perf_counter() - start)
+"""
 
 
 def writer(folder, write, rows, count=lambda out: sd.open_export(out).num_examples):
@@ -110,6 +124,26 @@ def from_parquet(report, folder, scale):
     report.compare(rates, "export(DataFrame)", "df.write.parquet", 1.25)
     report.compare(rates, "export(DataFrame)", "Mosaic", 3.5)
     report.compare(rates, "export(DataFrame)", "bare Arrow hand-over", aim=1)
+
+
+def first_job(report, folder, scale):
+    """Each in a new session, whose start is not timed: no Python worker yet, and a cold JVM."""
+    rows, out = int(2_000_000 * scale), folder / "out"
+    table = workloads.as_table(*workloads.floats(rows))
+    source = workloads.write_files(table, folder / "in", "parquet")
+    counts = {"export": lambda out: sd.open_export(out).num_examples, "parquet": parquet_rows}
+    seconds = {route: [] for route in counts}
+    for _ in range(report.rounds):
+        for route, count in counts.items():
+            command = [sys.executable, "-c", FIRST_JOB, route, source, out]
+            seconds[route].append(float(subprocess.check_output(command)))
+            if count(out) != rows:
+                raise SystemExit(f"{route} did not write {rows:,} rows")
+            shutil.rmtree(out)
+    ours, theirs = map(statistics.median, seconds.values())
+    print(f"\nThe first job of a session, {rows:,} rows: {ours:.1f} s against {theirs:.1f} s")
+    rates = {"export(Parquet paths)": rows / ours, "df.write.parquet": rows / theirs}
+    report.compare(rates, *rates, 6, 12)
 
 
 def shuffled(report, folder, scale):

@@ -9,6 +9,7 @@ from benchmarks.race import Report
 
 SUITES = {
     "parquet": "export.from_parquet",
+    "first-job": "export.first_job",
     "derived": "export.from_derived",
     "csv": "export.from_csv",
     "rows": "export.from_rows",
@@ -22,6 +23,7 @@ SUITES = {
     "photos-export": "photos.export",
     "floats": "load.floats",
     "images": "load.images",
+    "ray": "ray_peer.run",
     "mix": "load.mixed",
     "select": "parts.one_array",
     "examples": "parts.random_access",
