@@ -163,6 +163,8 @@ def shuffled(report, folder, scale):
 
 def from_derived(report, folder, scale):
     """DataFrames that are no plain scan, so that paths cannot stand in for them."""
+    # Spark's Parquet writer runs out of its default 1 GB on 500 columns.
+    os.environ["PYSPARK_SUBMIT_ARGS"] = "--driver-memory 4g pyspark-shell"
     spark, rows = sd.spark_session(), int(1_000_000 * scale)
     _, frame = frame_of(spark, folder / "in", rows)
     names = frame.columns[:-1]
