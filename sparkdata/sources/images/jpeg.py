@@ -14,7 +14,7 @@ from sparkdata.model.arrays import NdArray
 from sparkdata.model.images import Size
 from sparkdata.sources.images.opening import ORIENTATION_TAG, check_size
 
-_SEQUENTIAL, _PROGRESSIVE, _SCAN, _APP1 = (0xC0, 0xC1), 0xC2, 0xDA, 0xE1
+_SEQUENTIAL, _PROGRESSIVE, _SCAN, _TABLES, _APP1 = (0xC0, 0xC1), 0xC2, 0xDA, 0xDB, 0xE1
 _SEGMENT = struct.Struct(">BBH")
 _FRAME = struct.Struct(">BHHB")
 _MAX_SIDE = 32_000  # OpenCV warps nothing larger
@@ -32,6 +32,10 @@ _BACKWARDS = {
 # libjpeg's warnings for pixels that it had to make up. Its others are of harmless oddities.
 _LOSSES = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
 _ALIASING = 1.3  # shrinking by less than this differs little from Pillow's filter
+_SOFTENING = 1.75  # up to here, so does a blur that stops at the edges of JPEG's blocks
+_FINEST_STEP = 4  # of the highest frequency: steps stay whole, so small ones cannot shrink
+# The row and the column of each frequency, in a table's zigzag order.
+_ZIGZAG = np.array(sorted(np.ndindex(8, 8), key=lambda at: (sum(at), at[1 - sum(at) % 2]))).T
 
 
 class Jpeg(NamedTuple):
@@ -40,6 +44,7 @@ class Jpeg(NamedTuple):
     orientation: int
     is_grey: bool
     height_at: int | None  # in `data`, if the rows come in one scan, from the top down
+    tables_at: tuple[int, ...]  # of each quantization table, if all can be softened
 
 
 @cache
@@ -57,6 +62,7 @@ def read_header(data: bytes) -> Jpeg | None:
     if not data.startswith(b"\xff\xd8"):
         return None
     position, frame, orientation = 2, None, 0
+    tables: list[int] = []
     try:
         while True:
             mark, kind, length = _SEGMENT.unpack_from(data, position)
@@ -67,6 +73,8 @@ def read_header(data: bytes) -> Jpeg | None:
                 if frame:
                     return None
                 frame = kind, start + 1, *_FRAME.unpack_from(data, start)
+            elif kind == _TABLES:
+                tables += range(start + 1, position, 65)
             elif kind == _APP1 and data.startswith(b"Exif\0\0", start):
                 orientation = orientation or _orientation(data[start + 6 : position])
             elif kind == _APP1 and not orientation and b"tiff:Orientation" in data[start:position]:
@@ -75,13 +83,16 @@ def read_header(data: bytes) -> Jpeg | None:
             return None
         kind, height_at, bits, height, width, planes = frame
         is_one_scan = kind in _SEQUENTIAL and data[start] == planes
+        if not all(data[at - 1] < 16 and data[at + 63] >= _FINEST_STEP for at in tables):
+            tables = []  # of 16 bits, or too fine
     except (struct.error, IndexError):
         return None
     check_size(height, width)
     if bits != 8 or planes not in (1, 3) or not (0 < height < _MAX_SIDE and 0 < width < _MAX_SIDE):
         return None
     orientation = orientation if orientation in _BACKWARDS else 1
-    return Jpeg(data, (height, width), orientation, planes == 1, height_at if is_one_scan else None)
+    height_at = height_at if is_one_scan else None
+    return Jpeg(data, (height, width), orientation, planes == 1, height_at, tuple(tables))
 
 
 def is_flawless(jpeg: Jpeg) -> bool:
@@ -115,11 +126,16 @@ def decode_box(jpeg: Jpeg, box: Sequence[float], out: NdArray, channel_order: st
     # would blur. A tiny image would leave the decoder a choice of scales.
     spare = min(ratios) / _ALIASING if jpeg.size[1] >= 64 else 1
     shrink = next((n for n in (8, 4, 2) if n < spare), 1)
-    data: Any = jpeg.data
+    data = bytearray(jpeg.data)
+    needs_blur = max(ratios) / shrink > _ALIASING
+    if jpeg.tables_at and 1 < max(ratios) <= _SOFTENING:
+        needs_blur, down, across = False, round(ratios[0], 1), round(ratios[1], 1)
+        for at in jpeg.tables_at:
+            data[at : at + 64] = _softened(jpeg.data[at : at + 64], down, across)
     (height, width), needed = jpeg.size, math.ceil(rows[1]) + 2 * shrink
     if jpeg.height_at and needed < height:
         # Told that the image ends below the box, the decoder skips the rest.
-        data, height = bytearray(data), needed
+        height = needed
         data[jpeg.height_at : jpeg.height_at + 2] = height.to_bytes(2)
     is_grey = len(out) == 1 or (jpeg.is_grey and len(out) == 3)
     pixels = simplejpeg.decode_jpeg(
@@ -131,7 +147,7 @@ def decode_box(jpeg: Jpeg, box: Sequence[float], out: NdArray, channel_order: st
         strict=False,
     )
 
-    pixels = _resized(pixels, [end / shrink for end in (*rows, *columns)], size)
+    pixels = _resized(pixels, [end / shrink for end in (*rows, *columns)], size, needs_blur)
     if is_transposed:
         pixels = cv2.transpose(pixels)
     if is_upended or is_mirrored:
@@ -139,12 +155,12 @@ def decode_box(jpeg: Jpeg, box: Sequence[float], out: NdArray, channel_order: st
     if is_grey:
         out[:] = pixels.reshape(out.shape[1:])
     elif out.flags.c_contiguous:
-        cv2.split(pixels, [*out, None][:4])
+        cv2.split(pixels, [*out, np.empty_like(out[0])][:4])  # left to OpenCV, it takes thrice
     else:  # with padding beside it
         out[:] = pixels.transpose(2, 0, 1)[: len(out)]
 
 
-def _resized(pixels: NdArray, box: Sequence[float], size: Sequence[int]) -> Any:
+def _resized(pixels: NdArray, box: Sequence[float], size: Sequence[int], needs_blur: bool) -> Any:
     """Bilinear, after as much blur as Pillow's wider filter has beyond that."""
     cv2 = require_decoders()[1]
     top, bottom, left, right = (round(end, 6) for end in box)
@@ -153,7 +169,7 @@ def _resized(pixels: NdArray, box: Sequence[float], size: Sequence[int]) -> Any:
     is_whole = not (top % 1 or bottom % 1 or left % 1 or right % 1)
     if is_whole and pixels.shape[:2] == size:
         return pixels
-    if max(ys[1], xs[1]) > _ALIASING:
+    if needs_blur:
         pixels = cv2.sepFilter2D(
             pixels,
             -1,
@@ -178,6 +194,14 @@ def _blur(ratio: float) -> NdArray:
         return np.array([side, 1 - 2 * side, side], np.float32)
     weights = ratio - np.abs(np.arange(1 - math.ceil(ratio), math.ceil(ratio)))
     return np.asarray(weights / weights.sum(), np.float32)
+
+
+@lru_cache(4096)
+def _softened(table: bytes, down: float, across: float) -> bytes:
+    """The decoder multiplies each frequency by its step here, so smaller steps blur for free."""
+    ratios, cycles = np.maximum([[down], [across]], 1), _ZIGZAG / 16
+    gains = (np.sinc(cycles * ratios) / np.sinc(cycles)).prod(0) ** 2  # one triangle over the other
+    return bytes(np.rint(np.frombuffer(table, np.uint8) * gains).astype(np.uint8))
 
 
 def _orientation(tiff: bytes) -> int:

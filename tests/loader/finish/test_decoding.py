@@ -100,6 +100,16 @@ def test_evaluation_is_close_to_pillow(export, files, short_side, side):
     assert np.mean(distances) < 2
 
 
+def test_fine_detail_is_antialiased_at_every_quality_and_scale(spark, tmp_path):
+    detail = Image.fromarray(photos()[0][60:420, 30:390])
+    files = [encoded(detail, "JPEG", quality=q, subsampling=0) for q in (60, 90, 96, 98, 100)]
+    files.append(encoded(detail, "JPEG", qtables=[[2] * 63 + [300]] * 2))  # of 16 bits
+    export = export_of(tmp_path, files)
+    for side in (340, 280, 240, 207, 200, 150, 120):
+        for ours, data in zip(loaded(export, [sd.Resize(side)]), files, strict=True):
+            assert distance(ours, evaluated(upright(data), side, side)) < 5
+
+
 @pytest.mark.parametrize(
     "steps",
     [
