@@ -124,6 +124,22 @@ def test_closing_from_another_thread_wakes_the_caller(export, prefetch):
     assert loader.epoch == 0
 
 
+@pytest.mark.parametrize(
+    ("cores", "window", "is_threaded"),
+    [(8, "300KB", [True, True]), (2, "300KB", [False, False]), (2, "256MB", [False, True])],
+)
+def test_spare_cores_gather_the_same_batches(export, monkeypatch, cores, window, is_threaded):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores), raising=False)
+    options = {"shuffle": True, "shuffle_window": window, "preprocessor": np.negative}
+    loader, alone = (sd.DataLoader(export, 10, prefetch=depth, **options) for depth in (2, 0))
+    for expects_threads in is_threaded:
+        expected, names = list(alone), set()
+        for batch, same in zip(loader, expected, strict=True):
+            np.testing.assert_array_equal(batch.features, same.features, strict=True)
+            names |= {thread.name for thread in threading.enumerate()}
+        assert ("sparkdata-gatherer" in names) == expects_threads
+
+
 def test_a_pickled_loader_goes_on_where_the_original_was(export):
     loader = sd.DataLoader(export, 16, shuffle=True)
     start = batch_ids(loader, 2)

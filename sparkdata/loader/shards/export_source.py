@@ -69,7 +69,8 @@ class ExportSource:
         """None but the pass's own where handing the work over would cost more than it saves."""
         table, cores = self._reader.table, cores_for_rank() // request.steps.step
         batch_bytes = request.share.batch_size * table.num_bytes // max(table.num_rows, 1)
-        is_worth = cores > 1 and batch_bytes >= _THREADED_BATCH_BYTES
+        has_room = cores > (1 if self._reader.keeps_everything else 2)  # reading fills two
+        is_worth = has_room and batch_bytes >= _THREADED_BATCH_BYTES
         is_free = self._options.prefetch > 0 and not self._delivery.decodings
         return min(cores, _MOST_GATHER_THREADS) if is_worth and is_free else 0
 

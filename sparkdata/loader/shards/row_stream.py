@@ -82,6 +82,10 @@ class WindowReader:
         # Files with no log may change, and programs count on a cache's figures for later epochs.
         self._may_keep = self._has_logs and cache is None
 
+    @property
+    def keeps_everything(self) -> bool:
+        return self._everything is not None
+
     @contextmanager
     def streams(
         self, plans: Sequence[Iterator[WindowPlan]], native: bool, stop: threading.Event
