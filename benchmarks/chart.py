@@ -29,7 +29,7 @@ def main(figures, picture):
     panels = {title: best_of_each(results[name]) for name, title in PANELS.items()}
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "sparkdata", "font.size": 9}
     heights = [len(rates) for rates in panels.values()]
-    figure, axes = plt.subplots(len(panels), figsize=(7, 7), height_ratios=heights, layout="tight")
+    figure, axes = plt.subplots(len(panels), figsize=(7, 8), height_ratios=heights, layout="tight")
     for plot, (title, rates) in zip(axes, panels.items(), strict=True):
         colours = ["#d95f02" if name.startswith(OURS) else "#8da0b6" for name in rates]
         labels = [f"{name} (the limit)" if name == LIMIT else name for name in rates]
