@@ -34,19 +34,21 @@ def time_units(values: pa.Array) -> set[TimeUnit] | None:
 def refuse_text_columns(
     suspects: Sequence[tuple[Output, Column]], binding: Binding, chunk: Chunk
 ) -> None:
-    """Names them all at once. A column with any number in it is left to the tasks."""
+    """Names them all at once. One with a few numbers in it is named, but is no cause to refuse."""
     if chunk.bad_rows:
         return
-    table, found = chunk.table.slice(0, FIRST_ROWS), []
+    table, names, found = chunk.table.slice(0, FIRST_ROWS), [], []
     for column in (column for output, column in suspects if output.role == "features"):
         if is_text((values := binding.read(table, column)).type):
             parsed = parse_numbers(values)
             words = parsed.invalid[~is_like_date(values, parsed.invalid)]
-            if len(words) > 1 and len(words) + len(parsed.missing) == len(values):
+            present = len(values) - len(parsed.missing)
+            if 2 * len(words) > present > 1:
+                names.append(column.name)
+            if len(words) == present > 1:
                 found.append((int(np.min(words)), column.name, values))
     if found:
         row, name, values = min(found, key=lambda each: each[0])
-        names = [name for _, name, _ in found]
         specs = ", ".join(f"sd.Categorical({json.dumps(n, ensure_ascii=False)})" for n in names)
         reason = phrase(
             "expected a number, found {}. For categories, pass {}. "

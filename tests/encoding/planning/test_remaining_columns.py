@@ -62,3 +62,11 @@ def test_an_index_is_kept_if_named_and_so_are_columns_without_a_header():
     assert_array(encode(indexed, features=["_c0", ...]).features, [[9, 1, 2]])
     assert_array(encode({"_c0": [9], "_c1": [1], "y": [2]}).features, [[9, 1, 2]])
     assert_array(encode({"_c0": [9], "y": [2]}).features, [[9, 2]])
+
+
+def test_one_refusal_names_every_column_of_categories(spark, tmp_path):
+    rows = ["maker,model,seats,y", "Piper,PA-31,8,0", "Cessna,150,two,1", "Bell,206B,5,0"]
+    (tmp_path / "planes.csv").write_text("\n".join(rows))
+    with pytest.raises(sd.DataError) as error:
+        sd.export(tmp_path / "planes.csv", tmp_path / "out", label="y")
+    assert 'features=[..., sd.Categorical("maker"), sd.Categorical("model")]' in str(error.value)
