@@ -19,6 +19,19 @@
 #define RESULT BITS
 #endif
 
+// Built-in functions get 32 bytes at most. On AMD Zen 4, PoCL 3.0 links a library for AVX-512 to
+// code for AVX2, which passes wider vectors in another way, and its compiler crashes.
+#define IS_WIDE_ulong 1
+#if JOIN(IS_WIDE_, BITS)
+#define LOAD_RUN(place) ((ulong8)(vload4(0, place), vload4(1, place)))
+#define STORE_RUN(run, place) (vstore4((run).lo, 0, place), vstore4((run).hi, 1, place))
+#define TO_BITS(run) ((ulong8)(convert_ulong4((run).lo), convert_ulong4((run).hi)))
+#else
+#define LOAD_RUN(place) vload8(0, place)
+#define STORE_RUN(run, place) vstore8(run, 0, place)
+#define TO_BITS(run) JOIN(convert_, BITS8)(run)
+#endif
+
 typedef struct {
     int top, left, direction, first_row, end_row, first_column, end_column;
 } viewport;
@@ -37,10 +50,10 @@ static BITS8 in_order(BITS8 bits, uint swap) { return swap ? JOIN(SWAP_, BITS)(b
 // Writes no more than `room` elements.
 static void store(JOIN(RESULT, 8) run, global RESULT *target, ulong room) {
     if (room >= RUN) {
-        vstore8(run, 0, target);
+        STORE_RUN(run, target);
     } else {
         RESULT lanes[RUN];
-        vstore8(run, 0, lanes);
+        STORE_RUN(run, lanes);
         for (uint i = 0; i < room; i++) target[i] = lanes[i];
     }
 }
@@ -76,7 +89,7 @@ kernel void normalize_lines(
     ulong example = lines_each ? line / lines_each : line;
 
     global const BITS *source = (global const BITS *)(upload + offset);
-    float8 run = to_float(in_order(vload8(0, source + place), swap));
+    float8 run = to_float(in_order(LOAD_RUN(source + place), swap));
     if (channels == 1) run = SCALE(run, ONE, 0);
     else if (lines_each) run = SCALE(run, ONE, line - example * lines_each);
     else run = SCALE(run, EIGHT, x);
@@ -90,7 +103,7 @@ kernel void normalize_lines(
 kernel void swap_in_place(global BITS *elements, ulong count) {
     ulong start = get_global_id(0) * (ulong)RUN;
     if (start + RUN <= count) {
-        vstore8(in_order(vload8(0, elements + start), 1), 0, elements + start);
+        store(in_order(LOAD_RUN(elements + start), 1), elements + start, RUN);
     } else {
         for (ulong i = start; i < count; i++) elements[i] = in_order((BITS8)elements[i], 1).s0;
     }
@@ -114,7 +127,7 @@ kernel void transform_images(
     viewport view = ((global const viewport *)upload)[example];
     int end = y >= view.first_row && y < view.end_row ? view.end_column : 0;
     int8 xs = x + (int8)(0, 1, 2, 3, 4, 5, 6, 7);
-    BITS8 inside = JOIN(convert_, BITS8)((xs >= view.first_column) & (xs < end));
+    BITS8 inside = TO_BITS((xs >= view.first_column) & (xs < end));
     bool is_all_padding = max(x, view.first_column) >= min(x + RUN, end);
     int left = view.left + (view.direction > 0 ? x : -x - (RUN - 1));
 
@@ -124,7 +137,7 @@ kernel void transform_images(
     source += is_all_padding ? 0 : (long)(view.top + y) * source_columns + left;
     target += example * (planes * size) + (ulong)y * columns + x;
     for (uint plane = 0; plane < planes; plane++, source += source_size, target += size) {
-        BITS8 bits = vload8(0, source);
+        BITS8 bits = LOAD_RUN(source);
         bits = in_order((view.direction > 0 ? bits : bits.s76543210) & inside, swap);
 #ifdef STORED
         store(SCALE(to_float(bits), ONE, channels == 1 ? 0 : plane), target, columns - x);
@@ -194,7 +207,7 @@ kernel void resample_images(
             global const int *xs = view + (rows + min(x + i, columns - 1)) * taps;
             lanes[i] = sample(source, source_columns, swap, view + y * taps, xs, taps);
         }
-        BITS8 bits = vload8(0, lanes);
+        BITS8 bits = LOAD_RUN(lanes);
 #ifdef STORED
         store(SCALE(to_float(bits), ONE, channels == 1 ? 0 : plane), target, columns - x);
 #else
