@@ -36,19 +36,19 @@ if TYPE_CHECKING:
     from sparkdata.dl4j.standard.iterators import EmnistDataSetIterator as EmnistDataSetIterator
     from sparkdata.dl4j.standard.iterators import IrisDataSetIterator as IrisDataSetIterator
     from sparkdata.dl4j.standard.iterators import MnistDataSetIterator as MnistDataSetIterator
-    from sparkdata.encoding.specs import Array as Array
-    from sparkdata.encoding.specs import Audio as Audio
-    from sparkdata.encoding.specs import Boxes as Boxes
-    from sparkdata.encoding.specs import Bytes as Bytes
-    from sparkdata.encoding.specs import Categorical as Categorical
-    from sparkdata.encoding.specs import Chat as Chat
-    from sparkdata.encoding.specs import Image as Image
-    from sparkdata.encoding.specs import Mask as Mask
-    from sparkdata.encoding.specs import Numeric as Numeric
-    from sparkdata.encoding.specs import Pack as Pack
-    from sparkdata.encoding.specs import Sequence as Sequence
-    from sparkdata.encoding.specs import Text as Text
-    from sparkdata.encoding.specs import Tokens as Tokens
+    from sparkdata.encoding.specs.categorical import Categorical as Categorical
+    from sparkdata.encoding.specs.media import Audio as Audio
+    from sparkdata.encoding.specs.media import Boxes as Boxes
+    from sparkdata.encoding.specs.media import Image as Image
+    from sparkdata.encoding.specs.media import Mask as Mask
+    from sparkdata.encoding.specs.numbers import Array as Array
+    from sparkdata.encoding.specs.numbers import Numeric as Numeric
+    from sparkdata.encoding.specs.numbers import Sequence as Sequence
+    from sparkdata.encoding.specs.text import Bytes as Bytes
+    from sparkdata.encoding.specs.text import Chat as Chat
+    from sparkdata.encoding.specs.text import Pack as Pack
+    from sparkdata.encoding.specs.text import Text as Text
+    from sparkdata.encoding.specs.text import Tokens as Tokens
     from sparkdata.encoding.subset import Subset as Subset
     from sparkdata.errors import CommitUnknownError as CommitUnknownError
     from sparkdata.errors import DataError as DataError
@@ -117,8 +117,10 @@ _MODULES = {
     "errors": "CommitUnknownError DataError ExistsError FormatError NotFoundError SetupError"
     " SparkDataError SparkDataWarning StorageError UsageError WorkerError",
     "exports.export": "Export open_export",
-    "encoding.specs": "Array Audio Boxes Bytes Categorical Chat Image Mask Numeric Pack Sequence"
-    " Text Tokens",
+    "encoding.specs.categorical": "Categorical",
+    "encoding.specs.media": "Audio Boxes Image Mask",
+    "encoding.specs.numbers": "Array Numeric Sequence",
+    "encoding.specs.text": "Bytes Chat Pack Text Tokens",
     "encoding.subset": "Subset",
     "sources.inputs": "CollectionInputSplit FileSplit NumberedFileInputSplit",
     "dl4j.readers.base": "RecordReader",

@@ -33,7 +33,7 @@ from sparkdata.encoding.partitioning import (
     grouped,
 )
 from sparkdata.encoding.source_columns import SourceColumns
-from sparkdata.encoding.specs import Pack
+from sparkdata.encoding.specs.text import Pack
 from sparkdata.encoding.text.tokens import Chats, Tokenizing, tokenized
 from sparkdata.encoding.user_tables import to_table
 from sparkdata.errors import DataError

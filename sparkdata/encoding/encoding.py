@@ -22,7 +22,7 @@ from sparkdata.encoding.cells.strings import Strings
 from sparkdata.encoding.cells.vocabulary import TextIndex
 from sparkdata.encoding.columns import Column, Output, StepLimit
 from sparkdata.encoding.source_columns import SourceColumns
-from sparkdata.encoding.specs import Pack
+from sparkdata.encoding.specs.text import Pack
 from sparkdata.encoding.text.tokenizer import Tokenizer
 from sparkdata.encoding.text.tokens import Chats, Texts, tokenized
 from sparkdata.model.arrays import NdArray

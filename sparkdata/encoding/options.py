@@ -17,8 +17,10 @@ from sparkdata.encoding.cells.classes import (
     ClassValue,
     compact,
 )
-from sparkdata.encoding.source_columns import ColumnKey
-from sparkdata.encoding.specs import Categorical, Chat, Pack, Spec, Tokens, column_key
+from sparkdata.encoding.source_columns import ColumnKey, column_key
+from sparkdata.encoding.specs.base import Spec
+from sparkdata.encoding.specs.categorical import Categorical
+from sparkdata.encoding.specs.text import Chat, Pack, Tokens
 from sparkdata.encoding.subset import Subset
 from sparkdata.errors import UsageError
 from sparkdata.messages import column_spec, named, phrase

@@ -4,18 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from numbers import Integral
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from sparkdata.arguments import did_you_mean
-from sparkdata.encoding.buffers import (
-    is_bytes,
-    is_list,
-    map_items,
-    plain,
-    plain_type,
-)
+from sparkdata.arguments import did_you_mean, shown
+from sparkdata.encoding.buffers import is_bytes, is_list, map_items, plain, plain_type
 from sparkdata.errors import DataError, UsageError
 from sparkdata.messages import printable, quoted
 from sparkdata.sources.columnar.metadata import (
@@ -108,6 +103,14 @@ class SourceColumns:
         shown = ", ".join(map(quoted, self.names[:_SHOWN]))
         more = ", ..." * (len(self.names) > _SHOWN)
         return f"{len(self.names)} column{'s' * (len(self.names) != 1)} ({shown}{more})"
+
+
+def column_key(key: Any) -> ColumnKey:
+    if isinstance(key, str):
+        return str(key)
+    if isinstance(key, Integral) and not isinstance(key, bool):
+        return int(key)
+    raise UsageError(f"Expected a column's name or index, found {shown(key)}.")
 
 
 def is_variant(kind: pa.DataType) -> bool:

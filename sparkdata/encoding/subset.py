@@ -29,8 +29,7 @@ from sparkdata.encoding.buffers import (
 )
 from sparkdata.encoding.cells.parsing import has_numbers, parse_numbers
 from sparkdata.encoding.cells.vocabulary import hash_texts
-from sparkdata.encoding.source_columns import ColumnKey, SourceColumns, column_at
-from sparkdata.encoding.specs import column_key
+from sparkdata.encoding.source_columns import ColumnKey, SourceColumns, column_at, column_key
 from sparkdata.errors import UsageError
 from sparkdata.messages import quoted
 from sparkdata.model.arrays import NdArray, bounds, runs, splitmix64

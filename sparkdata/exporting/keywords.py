@@ -18,7 +18,7 @@ from sparkdata.storage.location import StorageOptions, Uri
 
 if TYPE_CHECKING:
     from sparkdata.dl4j.readers.base import RecordReader
-    from sparkdata.encoding.specs import Pack
+    from sparkdata.encoding.specs.text import Pack
     from sparkdata.encoding.subset import Subset
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -13,10 +13,10 @@ from sparkdata.encoding.binding import Binding
 from sparkdata.encoding.cells.classes import Classes
 from sparkdata.encoding.encoding import Encoding
 from sparkdata.encoding.options import EncodingOptions
-from sparkdata.encoding.planning.choices import LabelRules
 from sparkdata.encoding.planning.outputs import label_outputs
 from sparkdata.encoding.planning.plan import EncodingPlan, plan_encoding
 from sparkdata.encoding.source_columns import SourceColumns
+from sparkdata.encoding.specs.base import LabelRules
 from sparkdata.errors import DataError, UsageError
 from sparkdata.messages import Option, named, phrase, printable
 from sparkdata.model.arrays import NdArray

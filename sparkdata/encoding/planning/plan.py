@@ -19,17 +19,12 @@ from sparkdata.encoding.columns import Column, Output, innermost
 from sparkdata.encoding.encoder import Encoder
 from sparkdata.encoding.encoding import Encoding
 from sparkdata.encoding.options import EncodingOptions
-from sparkdata.encoding.planning.outputs import (
-    check_packable,
-    check_sharing,
-    check_sizes,
-    container_for,
-    lay_out,
-)
+from sparkdata.encoding.planning.checks import check_packable, check_sharing, check_sizes
+from sparkdata.encoding.planning.outputs import container_for, lay_out
 from sparkdata.encoding.planning.reuse import added_extras, check_reuse, with_image_settings
 from sparkdata.encoding.planning.text_columns import FIRST_ROWS, refuse_text_columns, time_units
 from sparkdata.encoding.source_columns import SourceColumns
-from sparkdata.encoding.specs import settled
+from sparkdata.encoding.specs.text import with_default_too_long
 from sparkdata.encoding.subset import selector_for
 from sparkdata.errors import DataError, SparkDataWarning, message_of
 from sparkdata.messages import Message, column_spec, quoted
@@ -62,7 +57,7 @@ def plan_encoding(
         draft = like.without(absent)
     else:
         fresh, absent = lay_out(options, columns), []
-        pack = settled(pack, fresh)
+        pack = with_default_too_long(pack, fresh)
         draft = Encoding(tuple(fresh), container_for(options), options.features is None, pack)
     check_packable(draft.outputs, pack)
     check_sharing(draft.columns)

@@ -9,7 +9,7 @@ from typing import Any
 from sparkdata.encoding.columns import Output
 from sparkdata.encoding.options import ColumnChoice, choices_in, keys_of
 from sparkdata.encoding.source_columns import SourceColumns
-from sparkdata.encoding.specs import Numeric
+from sparkdata.encoding.specs.numbers import Numeric
 from sparkdata.errors import UsageError
 from sparkdata.messages import quoted
 

@@ -11,9 +11,8 @@ from sparkdata.encoding.cells.images import Images
 from sparkdata.encoding.columns import Column, Output
 from sparkdata.encoding.encoding import Encoding, column_to_json
 from sparkdata.encoding.options import EncodingOptions, choices_in
-from sparkdata.encoding.planning.choices import LabelRules
+from sparkdata.encoding.planning.checks import check_extras
 from sparkdata.encoding.planning.outputs import (
-    check_extras,
     container_for,
     extra_outputs,
     feature_outputs,
@@ -21,7 +20,9 @@ from sparkdata.encoding.planning.outputs import (
 )
 from sparkdata.encoding.planning.remaining_columns import other_columns
 from sparkdata.encoding.source_columns import SourceColumns
-from sparkdata.encoding.specs import Image, Mask, image_format, settled
+from sparkdata.encoding.specs.base import LabelRules
+from sparkdata.encoding.specs.media import Image, Mask, image_format
+from sparkdata.encoding.specs.text import with_default_too_long
 from sparkdata.encoding.text.tokens import tokenized
 from sparkdata.errors import DataError
 from sparkdata.messages import phrase, printable
@@ -93,7 +94,7 @@ def _differences(
             return LabelRules(cell, False, pad_values[array])
         return LabelRules(Classes(True), True, pad_values.get(array))
 
-    if (pack := settled(options.pack, stored.outputs)) not in (None, stored.pack):
+    if (pack := with_default_too_long(options.pack, stored.outputs)) not in (None, stored.pack):
         yield f"pack: {stored.pack} -> {pack}"
         return
     if (container_for(options), stored.container) == ("MultiDataSet", "DataSet"):

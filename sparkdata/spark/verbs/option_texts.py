@@ -11,7 +11,9 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from sparkdata.arguments import did_you_mean
-from sparkdata.encoding import options, specs, subset
+from sparkdata.encoding import options, subset
+from sparkdata.encoding.specs import categorical, media, numbers
+from sparkdata.encoding.specs import text as text_specs
 from sparkdata.errors import UsageError
 from sparkdata.exporting.keywords import declared, listed_columns, listed_items, with_defaults
 from sparkdata.messages import quoted
@@ -27,7 +29,7 @@ _WORDS = {
 }
 _CLASSES = {
     name: kind
-    for module in (options, specs, subset)
+    for module in (options, subset, categorical, media, numbers, text_specs)
     for name, kind in inspect.getmembers(module, is_dataclass)
     if kind.__module__ == module.__name__
 } | {"range": range}
@@ -78,7 +80,7 @@ def _value(name: str, hint: Any, text: str) -> Any:
             return listed_items([text])
         if name == "pack":
             length, _, too_long = text.partition(":")
-            return specs.Pack(int(length), too_long or None)  # type: ignore[arg-type]
+            return text_specs.Pack(int(length), too_long or None)  # type: ignore[arg-type]
         if name == "subset":
             return subset.Subset(*map(float, re.split("[:,]", text)))  # type: ignore[arg-type]
     return _evaluated(ast.parse(text.strip(), mode="eval").body)

@@ -1,10 +1,12 @@
 """What a spec is told of the column that it names, and what it answers."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
+from sparkdata.arguments import refusal, whole_number
 from sparkdata.encoding.buffers import is_list, plain_type
 from sparkdata.encoding.cells.classes import Classes
 from sparkdata.encoding.cells.images import Images
@@ -12,6 +14,7 @@ from sparkdata.encoding.cells.lists import Shape
 from sparkdata.encoding.cells.numbers import Numbers
 from sparkdata.encoding.cells.vectors import is_vector
 from sparkdata.encoding.columns import Column, StepLimit
+from sparkdata.encoding.source_columns import column_key
 from sparkdata.sources.chunk import SEQUENCE_FIELD, SPARSE_FIELD
 from sparkdata.sources.images.formats import ImageFormat
 
@@ -76,6 +79,23 @@ class Choice(NamedTuple):
         return Pick(Column(self.name, Images(wanted), wanted.shape), wanted.dtype)
 
 
+class Spec(ABC):
+    if TYPE_CHECKING:
+        column: Any  # but Tokens has several
+
+    def __post_init__(self) -> None:
+        set_fields(self, column=column_key(self.column))
+
+    @property
+    def _keys(self) -> tuple[Any, ...]:
+        """The names, indices or `...` of its columns."""
+        return self.column._keys if isinstance(self.column, Spec) else (self.column,)
+
+    @abstractmethod
+    def _pick(self, choice: Choice) -> Pick:
+        """How a column that it names is encoded."""
+
+
 def shape_in(kind: pa.DataType) -> Shape | None:
     """What the type alone says of a value's shape."""
     if isinstance(kind, pa.FixedShapeTensorType):
@@ -85,3 +105,16 @@ def shape_in(kind: pa.DataType) -> Shape | None:
         inner = shape_in(kind.value_type)
         return None if inner is None else (kind.list_size, *inner)
     return None if is_list(kind) or is_vector(kind) else ()
+
+
+def optional_size(name: str, value: Any, minimum: int) -> int | None:
+    size = None if value is None else whole_number(name, value, minimum)
+    if size and size >= 2**63:
+        raise refusal(name, "below 2**63", size)
+    return size
+
+
+def set_fields(spec: Any, **values: Any) -> None:
+    """Replaces what was given with its checked form, although the dataclass is frozen."""
+    for name, value in values.items():
+        object.__setattr__(spec, name, value)

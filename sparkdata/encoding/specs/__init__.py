@@ -1,0 +1,1 @@
+"""What users say about a column when its bare name is not enough."""
