@@ -66,6 +66,7 @@ def _is_any_of(export: Export, name: str, texts: list[str]) -> Any:
     import pyarrow.compute as pc
 
     from sparkdata.exports.read.decoding import ColumnMaker, outputs_by_name
+    from sparkdata.exports.upkeep.deletion import hashed_error
 
     encoding = encoding_of(export, "sparkdata delete")
     arrays = {n: o.columns for n, o in outputs_by_name(export.schema, encoding).items()}
@@ -78,7 +79,9 @@ def _is_any_of(export: Export, name: str, texts: list[str]) -> Any:
         )
     array, at = places[name]
     column, field = arrays[array][at], pc.field(array)
-    if steps := column.cell.lasting_steps:
+    if "hashed" in (steps := column.cell.lasting_steps):
+        raise hashed_error(name)
+    if steps:
         raise UsageError(f"Column {quoted(name)} is stored {' and '.join(steps)}. {_IN_PYTHON}")
     if column.shape or column.steps or column.is_multi_hot:
         raise UsageError(f"Column {quoted(name)} has several values in a row. {_IN_PYTHON}")

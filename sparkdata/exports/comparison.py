@@ -1,6 +1,6 @@
 """Compares exports: to share a batch, their arrays must agree, and their ids mean the same."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, TypeAlias
@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from sparkdata.arguments import shown
 from sparkdata.errors import DataError, NotFoundError
 from sparkdata.exports.log.log import Log
+from sparkdata.exports.log.missing_files import missing_encoding_explained
 from sparkdata.exports.log.snapshot import Snapshot
 from sparkdata.messages import printable, quoted
 from sparkdata.model.kinds.sliding import FUTURE, PAST
@@ -38,7 +39,7 @@ def common_schema(snapshots: Sequence[Snapshot]) -> Schema:
         schema = unify(schema, other.schema, _refusal(snapshots[0], other))
         if found := list(_array_differences(schema, other.schema)):
             # Another tokenizer also pads otherwise, which is not the cause.
-            _refuse(snapshots[0], other, iter(id_differences(snapshots[0], other) + found))
+            _refuse(snapshots[0], other, id_differences(snapshots[0], other) + found)
     if snapshots[0].sliding:  # unify() takes an array whose steps have a mask for a ragged one
         arrays = by_slot(schema).items()
         own = (replace(a, kind="dense") if slot in (PAST, FUTURE) else a for slot, a in arrays)
@@ -77,7 +78,7 @@ def _refusal(first: Snapshot, other: Snapshot) -> str:
     return f"Cannot mix {printable(first.root)} with {printable(other.root)}. {advice}:"
 
 
-def _refuse(first: Snapshot, other: Snapshot, differences: Iterator[str]) -> None:
+def _refuse(first: Snapshot, other: Snapshot, differences: Iterable[str]) -> None:
     if found := list(differences):
         raise DataError("\n  ".join([_refusal(first, other), *found]))
 
@@ -96,7 +97,8 @@ def _array_differences(ours: Schema, theirs: Schema) -> Iterator[str]:
 
 def _stored_columns(snapshot: Snapshot) -> Columns:
     assert snapshot.head.encoding
-    arrays = Log(snapshot.root).encodings.read(snapshot.head.encoding)["arrays"]
+    with missing_encoding_explained(snapshot):
+        arrays = Log(snapshot.root).encodings.read(snapshot.head.encoding)["arrays"]
     named: dict[str, Any] = {}
     for column in (c for array in arrays for c in array["columns"] if "shared_as" in c):
         column["vocabulary"] = named.setdefault(column["shared_as"], column.get("vocabulary"))

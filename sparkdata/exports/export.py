@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sparkdata import upward
 from sparkdata.arguments import whole_number
 from sparkdata.errors import NotFoundError, UsageError, naming_extras
+from sparkdata.exports.class_labels import ClassLabel, class_label
 from sparkdata.exports.examples import Examples
 from sparkdata.exports.log.commit import Shard
 from sparkdata.exports.log.layout import Layout
@@ -18,18 +19,17 @@ from sparkdata.exports.read.shards import datasets_of
 from sparkdata.exports.summary import as_html, counted
 from sparkdata.exports.views import (
     checked_selection,
-    count_classes,
     select,
     select_alike,
     select_where,
     select_windows,
+    stored_encoding,
     whole_of,
 )
 from sparkdata.messages import Option, printable
 from sparkdata.model.containers import AnyDataSet
 from sparkdata.model.kinds.sliding import FUTURE, PAST
 from sparkdata.model.schema import Schema, by_slot, row_shapes
-from sparkdata.model.slots import Slot
 from sparkdata.progress import progress
 from sparkdata.storage.location import Location, StorageOptions, Uri
 
@@ -220,10 +220,8 @@ class Export:
         return Examples(self._snapshot)
 
     @property
-    def _class_label(self) -> Slot | None:
-        if self._encoding:
-            return self._encoding.class_label.slot if self._encoding.class_label else None
-        return next((slot for slot in by_slot(self.schema) if slot.role == "labels"), None)
+    def _class_label(self) -> ClassLabel | None:
+        return class_label(self.schema, self._encoding)
 
     @cached_property
     def _class_counts(self) -> "Sequence[int] | None":
@@ -231,12 +229,10 @@ class Export:
         snapshot, label = self._snapshot, self._class_label
         counts = snapshot.head.class_counts
         if self._stored_encoding and (counted := self._stored_encoding.class_label):
-            counts = counts if label == counted.slot else None
+            counts = counts if label and label.slot == counted.slot else None
         if counts is not None or label is None or (self.num_examples and not snapshot.view):
             return counts.dense() if counts else None
-        output = self._encoding.class_label if self._encoding else None
-        is_one_hot = output is None or output.columns[0].is_one_hot
-        return count_classes(snapshot, label, len(self.classes or ()), is_one_hot)
+        return label.count_all(snapshot, len(self.classes or ()))
 
     @cached_property
     def _encoding(self) -> "Encoding | None":
@@ -256,8 +252,7 @@ class Export:
 
     @cached_property
     def _stored_encoding(self) -> "Encoding | None":
-        digest = self._snapshot.head.encoding
-        return Log(self._snapshot.root).encodings.load(digest).encoding if digest else None
+        return stored_encoding(self._snapshot)
 
 
 def open_export(

@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from sparkdata.arguments import did_you_mean, refusal, shown
 from sparkdata.encoding.encoding import Encoding
 from sparkdata.errors import UsageError
 from sparkdata.exports.log.commit import Shard
-from sparkdata.exports.log.log import Log
 from sparkdata.exports.log.snapshot import Snapshot
-from sparkdata.exports.read.decoding import ColumnMaker
+from sparkdata.exports.read.decoding import ColumnMaker, outputs_by_name
 from sparkdata.exports.read.shards import open_shard, shards_at_once
 from sparkdata.messages import named, printable, quoted
 from sparkdata.model.arrays import NdArray
@@ -26,38 +25,56 @@ _BYTES_IN_FLIGHT, _SHARDS_AT_ONCE = 256 << 20, 64
 _EXAMPLE = 'a pyarrow.compute expression that is true or false, such as pc.field("labels") == 1'
 
 
-def matching(snapshot: Snapshot, where: Any, encoding: Encoding | None = None) -> Iterator[NdArray]:
-    """For each shard, which of its rows match. Null is no match.
+class Predicate:
+    """An expression that fits the columns of one version. Making one refuses any other."""
 
-    A bad expression is refused at once. Only the arrays that it names are read, a few shards at a
-    time. `encoding` spares reading the snapshot's own.
-    """
-    if not isinstance(where, pc.Expression):
-        raise refusal("where", _EXAMPLE, where)
-    if encoding is None and snapshot.head.encoding:
-        encoding = Log(snapshot.root).encodings.load(snapshot.head.encoding).encoding
-    schema, columns = snapshot.schema, ColumnMaker(snapshot.schema, encoding).schema
-    _check(where, columns, snapshot)
-    names = {
-        n if n in list(schema) else n.removesuffix("_mask") for n in named_columns(where, columns)
-    }
-    narrow = snapshot.with_arrays(array for n, array in schema.items() if n in names)
-    maker = ColumnMaker(narrow.schema, encoding)
+    def __init__(self, where: Any, snapshot: Snapshot, encoding: Encoding | None) -> None:
+        if not isinstance(where, pc.Expression):
+            raise refusal("where", _EXAMPLE, where)
+        self.where, self._snapshot, self._encoding = where, snapshot, encoding
+        self.columns = columns = ColumnMaker(snapshot.schema, encoding).schema
+        _check(where, columns, snapshot)
+        # pyarrow does not list an expression's columns, so these are the ones it cannot do without.
+        empty, outputs = columns.empty_table(), outputs_by_name(snapshot.schema, encoding)
+        names = [n for at, n in enumerate(columns.names) if not self._fits(empty.remove_column(at))]
+        self.named = {name: outputs.get(name) for name in names or columns.names[:1]}
 
-    def test(shard: Shard) -> NdArray:
-        batches = maker.batches(open_shard(narrow, shard).read_arrays())
+    def matching(self, shards: Sequence[Shard]) -> Iterator[NdArray]:
+        """For each, which of its rows match. Null is no match. Only the named arrays are read."""
+        schema = self._snapshot.schema
+        names = {
+            name if name in list(schema) else name.removesuffix("_mask") for name in self.named
+        }
+        narrow = self._snapshot.with_arrays(array for n, array in schema.items() if n in names)
+        maker = ColumnMaker(narrow.schema, self._encoding)
+
+        def test(shard: Shard) -> NdArray:
+            batches = maker.batches(open_shard(narrow, shard).read_arrays())
+            try:
+                found = [evaluate(self.where, pa.table(batch)) for batch in batches]
+            except pa.ArrowException as error:
+                raise UsageError(
+                    named("where"), f" failed on the rows of {shard.name}: {_reason(error)}."
+                ) from None
+            return np.concatenate([each.fill_null(False).to_numpy() for each in found])
+
+        threads = shards_at_once(shards, _BYTES_IN_FLIGHT)
+        for start in range(0, len(shards), _SHARDS_AT_ONCE):
+            yield from map_requests(test, shards[start : start + _SHARDS_AT_ONCE], threads)
+
+    def reads_field(self, name: str, field: str) -> bool:
+        """Of a column of structs. It does if it no longer fits once that field has no values."""
+        at = self.columns.get_field_index(name)
+        kind, nothing = self.columns[at].type, pa.struct([])
+        without = pa.struct([f.with_type(nothing) if f.name == field else f for f in kind])
+        return not self._fits(self.columns.set(at, pa.field(name, without)).empty_table())
+
+    def _fits(self, table: pa.Table) -> bool:
         try:
-            found = [evaluate(where, pa.table(batch)) for batch in batches]
-        except pa.ArrowException as error:
-            raise UsageError(
-                named("where"), f" failed on the rows of {shard.name}: {_reason(error)}."
-            ) from None
-        return np.concatenate([each.fill_null(False).to_numpy() for each in found])
-
-    shards = snapshot.shards
-    threads = shards_at_once(shards, _BYTES_IN_FLIGHT)
-    groups = (shards[at : at + _SHARDS_AT_ONCE] for at in range(0, len(shards), _SHARDS_AT_ONCE))
-    return (mask for group in groups for mask in map_requests(test, group, threads))
+            evaluate(self.where, table)
+        except pa.ArrowException:
+            return False
+        return True
 
 
 def evaluate(where: Any, table: pa.Table) -> pa.ChunkedArray:
@@ -91,17 +108,6 @@ def _check(where: Any, columns: pa.Schema, snapshot: Snapshot) -> None:
         raise UsageError(
             named("where"), f" must be {_EXAMPLE}, but {shown(str(where))} gives {found}."
         )
-
-
-def named_columns(where: Any, columns: pa.Schema) -> list[str]:
-    """pyarrow does not list an expression's columns, so these are the ones it cannot do without."""
-    names, table = [], columns.empty_table()
-    for number, name in enumerate(columns.names):
-        try:
-            evaluate(where, table.remove_column(number))
-        except pa.ArrowException:
-            names.append(name)
-    return names or columns.names[:1]
 
 
 def _reason(error: Exception) -> str:

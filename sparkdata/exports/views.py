@@ -6,14 +6,13 @@ from functools import reduce
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from sparkdata.arguments import did_you_mean, refusal, shown, whole_number
 from sparkdata.errors import UsageError
 from sparkdata.exports.log.commit import RejectedFile, Shard, shard_part, whole_shard
 from sparkdata.exports.log.deleted_rows import DeletedRows, closed_up
 from sparkdata.exports.log.log import Log
 from sparkdata.exports.log.matches import Filter, MatchedRanges, Matches
+from sparkdata.exports.log.missing_files import missing_encoding_explained
 from sparkdata.exports.log.partitions import (
     PartitionName,
     check_known,
@@ -22,13 +21,8 @@ from sparkdata.exports.log.partitions import (
     with_places,
 )
 from sparkdata.exports.log.snapshot import Selection, Sliding, Snapshot, View
-from sparkdata.exports.read.reader import PADDED_BYTES
-from sparkdata.exports.read.shards import datasets_of
 from sparkdata.exports.sliding import windowed
 from sparkdata.messages import Option, named, phrase, printable, quoted
-from sparkdata.model.arrays import NdArray
-from sparkdata.model.containers import flatten
-from sparkdata.model.padding import in_pieces, padded
 from sparkdata.model.ranges import Ranges, shifted, union, within
 from sparkdata.model.schema import Schema, by_slot, token_labels
 from sparkdata.model.slots import Slot, container_of
@@ -155,26 +149,12 @@ def examples_in(snapshot: Snapshot, rows: list[range]) -> Ranges | MatchedRanges
     return MatchedRanges(rows, [_matches_of(file, own) for file in files])
 
 
-def count_classes(snapshot: Snapshot, label: Slot, classes: int, is_one_hot: bool) -> list[int]:
-    """Reads the labels. In a sequence, each step counts."""
-    labels = select(snapshot, Selection(frozenset([label])))
-    counts = np.zeros(classes, np.int64)
-    for arrays in map(flatten, datasets_of(labels)):
-        counts += classes_in(arrays, label, classes, is_one_hot)
-    return list(counts.tolist())
-
-
-def classes_in(arrays: Mapping[Slot, Any], label: Slot, classes: int, is_one_hot: bool) -> NdArray:
-    counts = np.zeros(classes, np.int64)
-    own = {slot: arrays[slot] for slot in (label, label.mask) if slot in arrays}
-    for piece in map(padded, in_pieces(own, PADDED_BYTES)):
-        labels = np.moveaxis(piece[label], 1, -1) if is_one_hot else piece[label]
-        if labels.ndim > 1 + is_one_hot:  # steps; those of windows have no mask
-            labels = (
-                labels[piece[label.mask] != 0] if label.mask in piece else np.concatenate(labels)
-            )
-        counts += (labels != 0).sum(0) if is_one_hot else np.bincount(labels, minlength=classes)
-    return counts
+def stored_encoding(snapshot: Snapshot) -> "Encoding | None":
+    """Also of the arrays that a view leaves out."""
+    if (digest := snapshot.head.encoding) is None:
+        return None
+    with missing_encoding_explained(snapshot):
+        return Log(snapshot.root).encodings.load(digest).encoding
 
 
 def _filtered(
@@ -184,11 +164,11 @@ def _filtered(
     files = {shard.name: whole_shard(shard)[0] for shard in snapshot.shards}
     found = {name: known[name] for name in files if name in known}
     if (new := tuple(file for name, file in files.items() if name not in known)) or not known:
-        from sparkdata.exports.filters import matching  # late: loading needs no pyarrow
+        from sparkdata.exports.filters import Predicate  # late: loading needs no pyarrow
 
         earlier = snapshot.view and snapshot.view.filter
-        masks = matching(replace(snapshot, shards=new), where, encoding)
-        for file, mask in zip(new, masks, strict=True):
+        predicate = Predicate(where, snapshot, encoding or stored_encoding(snapshot))
+        for file, mask in zip(new, predicate.matching(new), strict=True):
             own = mask & earlier.matches[file.name].mask(range(len(mask))) if earlier else mask
             found[file.name] = Matches.of(own, file.rows_per_block)
     return select(snapshot, Selection(None, filter=Filter(where, found)))

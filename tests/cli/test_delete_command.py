@@ -44,6 +44,7 @@ def test_columns_must_all_match_and_values_are_alternatives(cli, tmp_path, featu
         ("usr=bob", 'Did you mean "user"'),
         ("row=bob", 'holds int64, but was given "bob"'),
         ("town=7", "is stored hashed"),
+        ("town=Oslo", "Export the column as one of --extras too"),
         ("seen=1", "several values in a row"),
         ("big=16777217", "cannot tell"),
     ],

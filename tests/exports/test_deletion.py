@@ -324,3 +324,14 @@ def test_a_hashed_id_is_not_taken_for_the_users_own(tmp_path):
     with pytest.raises(sd.UsageError, match='"bucket": it is stored hashed'):
         export.delete(pc.field("bucket") == 2)
     assert export.delete(pc.field("user") == 2).num_examples == 39
+
+
+def test_a_hashed_id_is_refused_beside_other_columns_too(tmp_path):
+    table = {"user": list(range(40)), "town": ["a", "b"] * 20}
+    features = [sd.Categorical("user", hash_buckets=4), sd.Categorical("town")]
+    export = sd.export(table, tmp_path, features=features)
+    user, town = pc.field("features", "user"), pc.field("features", "town")
+    for where in (user == 2, user.isin([2]) & (town == "a")):
+        with pytest.raises(sd.UsageError, match='"user": it is stored hashed'):
+            export.delete(where)
+    assert export.delete(town == "a").num_examples == 20

@@ -207,3 +207,32 @@ def test_two_deletes_forget_what_they_had_between_them(clicks, monkeypatch):
     after = clicks.delete(ANNA)
     assert after.vocabularies == {"user": [None, None, "carl"], "items": [*[None] * 4, "figs"]}
     assert left_after_gc(after, "anna", "boris", "milk") == []
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda export: export.vocabularies,
+        lambda export: export.select(where=ANNA),
+        lambda export: export.verify(),
+    ],
+)
+def test_a_version_whose_encoding_gc_removed_says_so(clicks, use):
+    held = sd.open_export(clicks.uri)
+    clicks.delete(ANNA)
+    gc(snapshot_of(held).root, 0)
+    cause = r"Version 0 of .* is gone: .* gc has removed its encoding\. Open the export again"
+    with pytest.raises(sd.StorageError, match=cause):
+        use(held)
+
+
+def test_an_overwritten_encoding_is_told_from_a_lost_one(clicks):
+    root, held = snapshot_of(clicks).root, sd.open_export(clicks.uri)
+    newer = sd.export(rows("carl tea tea"), clicks.uri, features=FEATURES, mode="overwrite")
+    gc(root, 0)
+    with pytest.raises(sd.NotFoundError, match="version 1 overwrote it"):
+        held.encode(rows("anna tea tea"))
+    sd.export(rows("dora tea tea"), clicks.uri, mode="append")
+    Log(root).folder.encoding(snapshot_of(newer).head.encoding).delete()
+    with pytest.raises(sd.NotFoundError, match=r"does not exist\. .* Restore it"):
+        newer.encode(rows("anna tea tea"))

@@ -33,7 +33,9 @@ def open_shard(
 
 def shards_at_once(shards: Iterable[Shard], budget: int) -> int:
     """How many threads may each hold a whole one, within so many bytes."""
-    return min(16, max(1, budget // max([1, *map(loaded_size, shards)])))
+    files = (whole_shard(shard)[0] for shard in shards)
+    largest = max((max(file.size, loaded_size(file)) for file in files), default=1)
+    return min(16, max(1, budget // largest))
 
 
 def datasets_of(snapshot: Snapshot) -> Iterator[AnyDataSet]:

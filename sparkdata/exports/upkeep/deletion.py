@@ -7,9 +7,11 @@ from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from sparkdata.errors import NotFoundError, UsageError
-from sparkdata.exports.filters import matching, named_columns
+from sparkdata.exports.class_labels import class_label
+from sparkdata.exports.filters import Predicate
 from sparkdata.exports.log.commit import Commit, RejectedFile, Rewrite, Shard
 from sparkdata.exports.log.deleted_rows import DeletedRows, packed_flags
 from sparkdata.exports.log.folder import export_of
@@ -24,15 +26,13 @@ from sparkdata.exports.log.partitions import (
     with_places,
 )
 from sparkdata.exports.log.snapshot import Snapshot
-from sparkdata.exports.read.decoding import ColumnMaker, outputs_by_name
 from sparkdata.exports.read.shards import open_shard
 from sparkdata.exports.upkeep.forgetting import Forgetting
 from sparkdata.exports.upkeep.rejected import RejectedFilter
 from sparkdata.exports.upkeep.verify import read_rejected
-from sparkdata.exports.views import classes_in
 from sparkdata.exports.write.job import Job
 from sparkdata.exports.write.writer import Ticket, Written, write_attempt
-from sparkdata.messages import printable, quoted
+from sparkdata.messages import phrase, printable, quoted
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.bad_row import BadRow
 from sparkdata.model.encoded import Encoded
@@ -79,6 +79,25 @@ def delete_rows(opened: Snapshot, where: Any, dry_run: bool = False) -> Deleted:
                 return deletion.report(_same_export(opened, after))
 
 
+def hashed_error(name: str) -> UsageError:
+    return UsageError(
+        f"Cannot delete by {quoted(name)}: it is stored hashed, so many values share each id. ",
+        phrase("Export the column as one of {extras} too, and delete by that."),
+    )
+
+
+def _refuse_hashes(predicate: Predicate) -> None:
+    """It would compare a user's id with a bucket's number, and delete other users."""
+    for name, output in predicate.named.items():
+        for column in output.columns if output else ():
+            if "hashed" not in column.cell.lasting_steps:
+                continue
+            if not pa.types.is_struct(predicate.columns.field(name).type):
+                raise hashed_error(name)
+            if predicate.reads_field(name, column.name):
+                raise hashed_error(column.name)
+
+
 def _newest(opened: Snapshot) -> Snapshot:
     if not opened.has_log:
         raise UsageError(f"DL4J wrote {opened.root}, and sparkdata never changes such a folder.")
@@ -118,10 +137,11 @@ class _Deletion:
             )
         try:
             self._encoding = self._forgetting.encoding_of(snapshot)
-            shards = tuple(s for s in snapshot.shards if s.name not in self._searched)
-            found = matching(replace(snapshot, shards=shards), self._where, self._encoding)
-            self._refuse_hashes()
-            for shard, flags in zip(shards, found, strict=True):
+            predicate = Predicate(self._where, snapshot, self._encoding)
+            _refuse_hashes(predicate)
+            self._rejected_filter = RejectedFilter(predicate)
+            shards = [shard for shard in snapshot.shards if shard.name not in self._searched]
+            for shard, flags in zip(shards, predicate.matching(shards), strict=True):
                 if flags.any():
                     self._flags[shard.name] = np.packbits(flags)
             for file in (f for f in snapshot.rejected if f.name not in self._searched):
@@ -184,17 +204,6 @@ class _Deletion:
         rejected = sum(count for name, count in self._rejected.items() if name in names)
         return Deleted(newest, sum(rows), len(rows), rejected)
 
-    def _refuse_hashes(self) -> None:
-        """A filter would compare a user's id with a bucket's number, and delete other users."""
-        schema = self.current.schema
-        names = named_columns(self._where, ColumnMaker(schema, self._encoding).schema)
-        for name, output in outputs_by_name(schema, self._encoding).items():
-            if name in names and all("hashed" in c.cell.lasting_steps for c in output.columns):
-                raise UsageError(
-                    f"Cannot delete by {quoted(name)}: it is stored hashed, so many values share "
-                    "each id. Export the column as one of extras= too, and delete by that."
-                )
-
     def _waiting(self) -> list[Shard | RejectedFile]:
         names = (self._flags.keys() | self._rejected.keys()) - self._written.keys()
         return [file for file in _files(self.current) if file.name in names]
@@ -207,7 +216,7 @@ class _Deletion:
     def _without_rejected(self, file: RejectedFile) -> tuple[list[BadRow], int]:
         """The rows that stay, and how many are gone or changed."""
         rows = [BadRow(**row) for row in read_rejected(self.current, file)]
-        after = RejectedFilter(self._where, self.current.schema, self._encoding).apply(rows)
+        after = self._rejected_filter.apply(rows)
         return list(filter(None, after)), sum(map(ne, rows, after))
 
     def _rewritten(self, job: Job, file: Shard | RejectedFile) -> Written:
@@ -227,14 +236,11 @@ class _Deletion:
         return write_attempt(ticket, [Encoded(kept, container)])
 
     def _count_classes(self, arrays: Mapping[Slot, AnyArray]) -> Mapping[int, int]:
-        """As the log counts them: by the first label of classes, or a DataSet's one-hot label."""
         counts = next(filter(None, (each.class_counts for each in self.current.partitions)), None)
-        output = self._encoding.class_label if self._encoding else None
-        if counts is None or (self._encoding and not output):
+        label = class_label(self.current.schema, self._encoding)
+        if counts is None or label is None:
             return {}
-        label = output.slot if output else next(s for s in arrays if s.role == "labels")
-        is_one_hot = output is None or output.columns[0].is_one_hot
-        return counts_of(classes_in(arrays, label, counts.num_classes, is_one_hot).tolist()).found
+        return counts_of(label.count_in(arrays, counts.num_classes).tolist()).found
 
 
 def _files(owner: Snapshot | Written) -> list[Shard | RejectedFile]:

@@ -17,11 +17,9 @@ from sparkdata.encoding.cells.numbers import Numbers
 from sparkdata.encoding.cells.problems import Problems
 from sparkdata.encoding.cells.strings import Strings
 from sparkdata.encoding.columns import Column, Output
-from sparkdata.encoding.encoding import Encoding
-from sparkdata.exports.filters import evaluate, named_columns
-from sparkdata.exports.read.decoding import ColumnMaker, outputs_by_name, side_by_side
+from sparkdata.exports.filters import Predicate, evaluate
+from sparkdata.exports.read.decoding import side_by_side
 from sparkdata.model.bad_row import BadRow
-from sparkdata.model.schema import Schema
 
 _ERASED = "Its reason and values were erased by a delete, which could not tell whose row it is."
 _ABSENT = object()
@@ -30,10 +28,8 @@ _ABSENT = object()
 class RejectedFilter:
     """Tests rejected rows as if the columns that `where` names had been stored."""
 
-    def __init__(self, where: Any, schema: Schema, encoding: Encoding | None) -> None:
-        self._where, self._types = where, ColumnMaker(schema, encoding).schema
-        by_name = outputs_by_name(schema, encoding)
-        named = {name: by_name.get(name) for name in named_columns(where, self._types)}
+    def __init__(self, predicate: Predicate) -> None:
+        self._where, self._types, named = predicate.where, predicate.columns, predicate.named
         self._outputs = {name: o for name, o in named.items() if o and all(map(_is_one, o.columns))}
         self._can_test = len(self._outputs) == len(named)
 

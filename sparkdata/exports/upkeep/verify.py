@@ -8,12 +8,16 @@ from typing import Any
 from sparkdata.codec.trailer import damaged
 from sparkdata.codec.versioning import checksum
 from sparkdata.errors import FormatError, NotFoundError, StorageError, message_of
-from sparkdata.exports.log.commit import Commit, RejectedFile, Shard, loaded_size, whole_shard
+from sparkdata.exports.log.commit import Commit, RejectedFile, Shard
 from sparkdata.exports.log.folder import ExportFolder, export_of
 from sparkdata.exports.log.log import Log, check_one_history, mixed_error
-from sparkdata.exports.log.missing_files import missing_file_error, replaced_error
+from sparkdata.exports.log.missing_files import (
+    missing_encoding_explained,
+    missing_file_error,
+    replaced_error,
+)
 from sparkdata.exports.log.snapshot import Snapshot, apply_commits
-from sparkdata.exports.read.shards import open_shard
+from sparkdata.exports.read.shards import open_shard, shards_at_once
 from sparkdata.exports.upkeep.unclaimed import by_job, unclaimed
 from sparkdata.exports.views import whole_of
 from sparkdata.storage.concurrency import map_requests
@@ -36,9 +40,7 @@ def verify(snapshot: Snapshot, advance: Callable[[int], None] | None = None) -> 
             if advance:
                 advance(shard.size)
 
-    files = (whole_shard(shard)[0] for shard in snapshot.shards)
-    largest = max((max(each.size, loaded_size(each)) for each in files), default=1)
-    threads = min(16, max(1, _BYTES_IN_FLIGHT // largest))
+    threads = shards_at_once(snapshot.shards, _BYTES_IN_FLIGHT)
     problems = _problems_of_metadata(snapshot)
     problems += _problems([partial(check_shard, shard) for shard in snapshot.shards], threads)
     messages = list(dict.fromkeys(map(message_of, problems)))
@@ -91,7 +93,7 @@ def _problems_of_metadata(snapshot: Snapshot) -> list[Exception]:
         partial(read_rejected, snapshot, committed.get(f.name, f)) for f in snapshot.rejected
     ]
     if snapshot.head.encoding:
-        checks.append(partial(log.encodings.read, snapshot.head.encoding))
+        checks.append(partial(_check_encoding, log, snapshot, snapshot.head.encoding))
     return problems + _problems(checks, 16)
 
 
@@ -100,6 +102,11 @@ def _check_identity(log: Log, snapshot: Snapshot) -> None:
         raise NotFoundError(f"{log.folder.identity} is missing. The next job will write it again.")
     if export_id != export_of(snapshot.head.id):
         raise replaced_error(log.root)
+
+
+def _check_encoding(log: Log, snapshot: Snapshot, digest: str) -> None:
+    with missing_encoding_explained(snapshot):
+        log.encodings.read(digest)
 
 
 def _check_history(log: Log, snapshot: Snapshot, commits: Sequence[Commit]) -> None:
