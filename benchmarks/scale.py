@@ -1,5 +1,6 @@
 """How time and memory grow: at ten times the rows, and up to 100,000 shards."""
 
+import json
 import multiprocessing
 import shutil
 import threading
@@ -9,9 +10,11 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import sparkdata as sd
-from benchmarks import click_log, tokens, workloads
+from benchmarks import click_log, text_export, tokens, workloads
 
 MB = 1 << 20
 
@@ -115,6 +118,38 @@ def corpora(folder, scale):
             alone(load, out, sd.open_export(out).num_examples, tokens.BATCH)
             shutil.rmtree(out)
         shutil.rmtree(source)
+
+
+def write_texts(source, copies, is_chat, is_long):
+    """So many times 10 million characters. The first 10 million may be one document."""
+    texts = text_export.documents(10_000_000)
+    source.mkdir()
+    for number in range(copies):
+        own = ["".join(texts)] if is_long and not number else texts
+        if is_chat:
+            turns = ([("user", "Go on."), ("assistant", text)] for text in own)
+            own = [json.dumps([{"role": r, "content": c} for r, c in chat]) for chat in turns]
+        pq.write_table(pa.table({"text": own}), source / f"{number}.parquet")
+
+
+def export_texts(source, out, what, is_chat):
+    spec = (sd.Chat if is_chat else sd.Tokens)("text", text_export.TOKENIZER)
+    sd.spark_session().range(2, numPartitions=2).rdd.foreach(lambda _: sd.DataSet)
+    with measured(what):
+        sd.export(source, out, features=spec, pack=sd.Pack(tokens.ROW, too_long="split"))
+
+
+def texts(report, folder, scale):
+    """The smallest corpus fills a shard in each task."""
+    print("\nTime and peak memory of tokenizing and packing, one run each")
+    source, out, few = folder / "texts", folder / "out", max(int(6 * scale), 1)
+    for is_chat, copies in ((False, few), (True, max(few // 2, 1))):
+        for count, is_long in ((copies, False), (10 * copies, False), (copies, True)):
+            what = f"{10 * count:,} M characters of {'chats' if is_chat else 'text'}"
+            alone(write_texts, source, count, is_chat, is_long)
+            alone(export_texts, source, out, what + ", 10 M in one" * is_long, is_chat)
+            shutil.rmtree(source)
+            shutil.rmtree(out)
 
 
 def load(out, rows, batch_size=256):

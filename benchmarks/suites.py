@@ -42,6 +42,8 @@ SUITES = {
     "host": "host.run",
     "release": "second_release.run",
     "scale": "scale.run",
+    "scale-text": "scale.texts",
+    "cluster": "cluster.run",
 }
 
 

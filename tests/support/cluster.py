@@ -1,4 +1,4 @@
-"""A standalone Spark master and two workers on loopback, whose Python does not have sparkdata."""
+"""A standalone Spark master and its workers on loopback, whose Python does not have sparkdata."""
 
 import os
 import site
@@ -41,10 +41,10 @@ class Cluster:
 
 
 @contextmanager
-def spark_cluster(folder, s3_endpoint):
+def spark_cluster(folder, s3_endpoint, workers=2):
     """It knows where S3 is, so that no request can leave this machine, but has no credentials."""
-    port, *web_ports = free_ports(4)
-    url, environment = f"spark://127.0.0.1:{port}", _environment(folder, s3_endpoint)
+    port, *web_ports = free_ports(2 + workers)
+    url, environment = f"spark://127.0.0.1:{port}", _environment(folder, s3_endpoint, workers)
 
     def start(name, kind, web_port, *arguments):
         (folder / name).mkdir()
@@ -55,8 +55,9 @@ def spark_cluster(folder, s3_endpoint):
     with ExitStack() as stack:
         start("master", "master.Master", web_ports[0], "--port", port).wait_for_line("ALIVE")
         resources = ["--cores", 1, "--memory", "1g", "--work-dir", "work", url]
-        workers = [start(f"worker-{n}", "worker.Worker", web_ports[n], *resources) for n in (1, 2)]
-        for worker in workers:
+        numbered = list(enumerate(web_ports))[1:]
+        started = [start(f"worker-{n}", "worker.Worker", web, *resources) for n, web in numbered]
+        for worker in started:
             worker.wait_for_line("Successfully registered")
         yield Cluster(folder, url, web_ports[0], web_ports[1:], environment)
 
@@ -68,7 +69,7 @@ def zip_package(folder):
     return folder / "sparkdata.zip"
 
 
-def _environment(folder, s3_endpoint):
+def _environment(folder, s3_endpoint, workers):
     spark_home = Path(find_spec("pyspark").origin).parent
     python = _python_without_sparkdata(folder / "python")
     for name in ("conf", "events", "scratch"):
@@ -80,7 +81,7 @@ def _environment(folder, s3_endpoint):
         "spark.eventLog.compress": "false",
         "spark.eventLog.dir": folder / "events",
         "spark.scheduler.minRegisteredResourcesRatio": 1,
-        "spark.cores.max": 2,
+        "spark.cores.max": workers,
         "spark.task.maxFailures": 1,
         "spark.driver.extraJavaOptions": _LIGHT_JVM,
         "spark.executor.extraJavaOptions": _LIGHT_JVM,
