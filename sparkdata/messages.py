@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from string import Formatter
 from typing import Any, NamedTuple, Self
 
@@ -55,6 +55,10 @@ def printable(name: object) -> str:
 
 def quoted(name: object) -> str:
     return f'"{printable(name)}"'
+
+
+def first_few(values: Sequence[Any], most: int, show: Callable[[Any], str] = quoted) -> str:
+    return ", ".join(map(show, values[:most])) + ", ..." * (len(values) > most)
 
 
 def named(argument: str) -> Option:

@@ -16,7 +16,7 @@ from sparkdata.encoding.cells.images import Images
 from sparkdata.encoding.cells.lists import Shape, encode_fixed, is_mostly_unstored, usual_shape
 from sparkdata.encoding.cells.numbers import Numbers
 from sparkdata.encoding.cells.parsing import has_numbers
-from sparkdata.encoding.cells.problems import Problem, Problems, in_lists
+from sparkdata.encoding.cells.problems import Problems, in_lists, report_lengths
 from sparkdata.encoding.cells.sounds import Sounds
 from sparkdata.encoding.cells.vectors import is_vector
 from sparkdata.messages import quoted
@@ -98,11 +98,9 @@ class Column:
     def encode_steps(self, array: pa.Array, dtype: np.dtype[Any], problems: Problems) -> Ragged:
         assert self.steps
         full, kept, items = _cut(array, self.steps)
-        if not self.steps.truncate and len(long := np.flatnonzero(full != kept)):
-            expected = f"expected at most {self.steps.max_length} steps (max_length)"
-            problems.append(
-                Problem(long, lambda i: f"{expected}, found {full[long[i]]}. {_TOO_LONG}")
-            )
+        if not self.steps.truncate:
+            expected = f"at most {self.steps.max_length} steps (max_length)"
+            report_lengths(problems, full != kept, full, expected, _TOO_LONG)
         inner: Problems = []
         name = f"the steps of column {quoted(self.name)}"
         size = len(items) * math.prod(self.shape or ()) * dtype.itemsize

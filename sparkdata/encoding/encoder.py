@@ -2,28 +2,23 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from sparkdata.encoding.annotations import placed_boxes, read_aligned
 from sparkdata.encoding.assembly import copy_if_clean, join_columns, ragged
 from sparkdata.encoding.binding import Binding
-from sparkdata.encoding.cells.boxes import Corners
-from sparkdata.encoding.cells.cell import MAX_EXAMPLE_BYTES
-from sparkdata.encoding.cells.images import Images, aligned_label_maps
-from sparkdata.encoding.cells.problems import (
-    Problem,
-    Problems,
-    find_bad_rows,
-    find_notices,
-)
+from sparkdata.encoding.cells.problems import Problems, find_bad_rows, find_notices
 from sparkdata.encoding.cells.vectors import is_vector
-from sparkdata.encoding.columns import Column, Output, sole_image
+from sparkdata.encoding.columns import Column, Output
 from sparkdata.encoding.encoding import Encoding
+from sparkdata.encoding.lengths import Steps, as_documents, check_equally_long, check_example_size
 from sparkdata.encoding.packer import packed
 from sparkdata.encoding.partitioning import (
     CLASS_IDS,
@@ -33,38 +28,25 @@ from sparkdata.encoding.partitioning import (
     grouped,
 )
 from sparkdata.encoding.source_columns import SourceColumns
-from sparkdata.encoding.specs.text import Pack
-from sparkdata.encoding.text.tokens import Chats, Tokenizing, tokenized
+from sparkdata.encoding.text.tokens import Tokenizing, tokenized
 from sparkdata.encoding.user_tables import to_table
 from sparkdata.errors import DataError
-from sparkdata.messages import Message, column_spec, phrase, quoted
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray
 from sparkdata.model.bad_row import BadRow, source_order
 from sparkdata.model.batching import rebatch
 from sparkdata.model.containers import AnyDataSet, assemble
 from sparkdata.model.encoded import Encoded
 from sparkdata.model.kinds.base import AnyArray, rows_at
-from sparkdata.model.kinds.boxes import classes_slot
 from sparkdata.model.kinds.ragged import Ragged
 from sparkdata.model.memory import FEWER_ROWS
 from sparkdata.model.notices import warn_of
 from sparkdata.model.packed import POSITION_IDS, SEGMENT_IDS
-from sparkdata.model.padding import padded
+from sparkdata.model.padding import padded, runs_that_fit
 from sparkdata.model.slots import Slot
 from sparkdata.sources.chunk import Chunk, Wanted
-from sparkdata.transforms.boxes import has_area
 
 # Padding, one-hot columns and images all grow far beyond the chunk they came in.
 _PART_BYTES = 16 << 20
-_EMPTY = "an empty or null document has no tokens, so it is in no packed row."
-_WHOLE = phrase(
-    " A chat is not split unless asked: make {pack} longer, or pass {}.",
-    column_spec('pack=sd.Pack(length, too_long="truncate")'),
-)
-_UNALIGNED = phrase(
-    " Packed arrays must line up step for step. For inputs and targets of different lengths, leave "
-    "out {pack}. Or join them into one sequence, with labels that are -100 along the input."
-)
 
 
 class Encoder:
@@ -78,13 +60,13 @@ class Encoder:
         label = encoding.class_label
         self._num_classes = (label.columns[0].cardinality if label else None) or 0
         self._row_bytes = sum(
-            output.dtype.itemsize * self._held(output, column)
+            output.dtype.itemsize * self._values_in_memory(output, column)
             for output in outputs
             if not output.is_sequence
             for column in output.columns
         )
 
-    def _held(self, output: Output, column: Column) -> int:
+    def _values_in_memory(self, output: Output, column: Column) -> int:
         """How many values a row takes in memory, however few it has in the chunk."""
         stays_sparse = column.is_sparse and is_vector(self._binding.types[column.name])
         return (
@@ -135,26 +117,25 @@ class Encoder:
         outputs, counted = self.encoding.outputs, self.encoding.class_label
         problems: dict[str, Problems] = defaultdict(list)
         whole: dict[Slot, AnyArray] = {}
-        steps: dict[Slot, list[Ragged]] = {}
+        steps: Steps = {}
         class_ids: Any = None
-        tokenizing = Tokenizing(problems)
+        read, tokenizing = partial(self._binding.read, table), Tokenizing(problems)
         for output in outputs:
             if output.is_sequence:
                 steps[output.slot] = self._sequences(output, table, problems, tokenizing)
             elif (matrix := self._clean_matrix(output, table)) is not None:
                 whole[output.slot] = matrix
             else:
-                values = [
-                    c.encode_row(self._read(table, c, problems), output.dtype, problems[c.name])
-                    for c in output.columns
-                ]
+                values = []
+                for column in output.columns:
+                    found = problems[column.name]
+                    array = read_aligned(column, outputs, read, found)
+                    values.append(column.encode_row(array, output.dtype, found))
                 whole[output.slot] = join_columns(output, values)
                 class_ids = values[0] if output is counted else class_ids
-        for output in outputs:
-            if output.kind == "boxes":
-                steps |= self._placed_boxes(output, table, whole, steps, problems)
+        steps |= placed_boxes(outputs, read, whole, steps, problems)
         if pack := self.encoding.pack:
-            steps = self._documents(pack, steps, problems)
+            steps = as_documents(outputs, pack, steps, problems)
         class_ids = steps[counted.slot][0] if counted and counted.is_sequence else class_ids
         if names:
             numbers = names.numbers(self._binding.read_partition(table), problems[names.column])
@@ -171,55 +152,17 @@ class Encoder:
             arrays = {
                 o.slot: ragged(o, steps[o.slot], rows)
                 if o.is_sequence
-                else _of(whole[o.slot], rows)
+                else _good_rows(whole[o.slot], rows)
                 for o in outputs
             }
             counts = None
             if names:
                 arrays[PARTITION] = numbers[rows]
-                arrays |= {CLASS_IDS: _of(class_ids, rows)} if counted else {}
+                arrays |= {CLASS_IDS: _good_rows(class_ids, rows)} if counted else {}
             elif counted:
-                counts = class_counts(_of(class_ids, rows), self._num_classes)
+                counts = class_counts(_good_rows(class_ids, rows), self._num_classes)
             yield Encoded(arrays, self.encoding.container, bad_rows, counts, notices)
             bad_rows, notices = [], []
-
-    def _read(self, table: pa.Table, column: Column, problems: dict[str, Problems]) -> pa.Array:
-        array, cell = self._binding.read(table, column), column.cell
-        if not (isinstance(cell, Images) and cell.format.is_label_map):
-            return array
-        if image := sole_image(self.encoding.outputs):
-            images = self._binding.read(table, image.columns[0])
-            return aligned_label_maps(array, images, cell.format.drawn_on, problems[column.name])
-        return array
-
-    def _placed_boxes(
-        self,
-        output: Output,
-        table: pa.Table,
-        whole: dict[Slot, AnyArray],
-        steps: dict[Slot, list[Ragged]],
-        problems: dict[str, Problems],
-    ) -> dict[Slot, list[Ragged]]:
-        """The boxes on their image as it is stored, and the classes of those that are left."""
-        image, (column,) = sole_image(self.encoding.outputs), output.columns
-        assert image
-        assert image.image
-        assert isinstance(column.cell, Corners)
-        (boxes,), found = steps[output.slot], problems[column.name]
-        files = self._binding.read(table, image.columns[0])
-        corners = column.cell.placed(boxes, files, whole[image.slot], image.image, found)
-        is_kept = has_area(corners)
-        offsets = bounds(is_kept)[boxes.offsets]
-        placed = {output.slot: [Ragged(corners[is_kept].T, offsets)]}
-        for other in self.encoding.outputs:
-            if (other.slot, other.kind) == (classes_slot(output.slot), "box_classes"):
-                (classes,) = steps[other.slot]
-                _check_alike([column, *other.columns], [boxes, classes], problems, unit="items")
-                # In a row that is bad for its count, any classes will do.
-                places = runs(classes.offsets[:-1], boxes.lengths)[is_kept]
-                values = np.append(classes.values, 0).take(places, mode="clip")
-                placed[other.slot] = [Ragged(values, offsets)]
-        return placed
 
     def _clean_matrix(self, output: Output, table: pa.Table) -> AnyArray | None:
         selected = self._binding.read_together(table, output.columns) if output.is_plain else None
@@ -237,51 +180,17 @@ class Encoder:
                 column.encode_steps(array, output.dtype, problems[column.name])
                 for column, array in zip(output.columns, arrays, strict=True)
             ]
-            _check_alike(output.columns, steps, problems)
-        first, lengths = output.columns[0].name, steps[0].lengths
-        most = MAX_EXAMPLE_BYTES // output.nbytes
-        expected = f"at most {most:,} steps ({MAX_EXAMPLE_BYTES >> 20} MB)"
-        problems[first].append(_wrong_lengths(lengths > most, lengths, lambda _: expected))
+            check_equally_long(output.columns, steps, problems)
+        check_example_size(output, steps[0].lengths, problems[output.columns[0].name])
         return steps
 
-    def _documents(
-        self, pack: Pack, steps: dict[Slot, list[Ragged]], problems: dict[str, Problems]
-    ) -> dict[Slot, list[Ragged]]:
-        columns = [output.columns[0] for output in self.encoding.outputs]
-        firsts = [own[0] for own in steps.values()]
-        _check_alike(columns, firsts, problems, _UNALIGNED)
-        lengths, found = firsts[0].lengths, problems[columns[0].name]
-        if not columns[0].cell.makes_steps and len(empty := np.flatnonzero(lengths == 0)):
-            found.append(Problem(empty, lambda _: _EMPTY, is_fatal=False))
-        if pack.too_long == "error":
-            expected = f'at most {pack.length:,} steps (too_long="error")'
-            problem = _wrong_lengths(lengths > pack.length, lengths, lambda _: expected)
-            if any(isinstance(column.cell, Chats) for column in columns):
-                reason = problem.reason
-                problem = problem._replace(reason=lambda index: Message(reason(index), _WHOLE))
-            found.append(problem)
-        if pack.too_long != "truncate" or lengths.max(initial=0) <= pack.length:
-            return steps
-        return {
-            slot: [each.shortened(np.minimum(each.lengths, pack.length)) for each in sequences]
-            for slot, sequences in steps.items()
-        }
-
-    def _parts(self, rows: NdArray, steps: dict[Slot, list[Ragged]]) -> Iterator[NdArray]:
+    def _parts(self, rows: NdArray, steps: Steps) -> list[NdArray]:
         """Consecutive rows, as many at a time as stay small once padded."""
         sequences = [output for output in self.encoding.outputs if output.is_sequence]
-        most = _PART_BYTES // max(1, sum(output.nbytes for output in sequences))
-        lengths = [np.maximum(1, steps[o.slot][0].lengths) * o.nbytes for o in sequences]
-        while sequences and len(rows) > 1:
-            window = rows[: most + 1]
-            longest = sum(np.maximum.accumulate(each[window]) for each in lengths)
-            sizes = np.arange(1, len(window) + 1) * longest
-            count = max(1, int(np.searchsorted(sizes, _PART_BYTES, "right")))
-            if count == len(rows):
-                break
-            yield rows[:count]
-            rows = rows[count:]
-        yield rows
+        if not (sequences and len(rows)):
+            return [rows]
+        sizes = [np.maximum(1, steps[o.slot][0].lengths[rows]) * o.nbytes for o in sequences]
+        return [rows[run] for run in runs_that_fit(len(rows), 0, sizes, _PART_BYTES)]
 
 
 def encode_table(encoding: Encoding, table: Any) -> AnyDataSet:
@@ -306,35 +215,5 @@ def encode_table(encoding: Encoding, table: Any) -> AnyDataSet:
     return assemble(arrays, encoding.container)
 
 
-def _check_alike(
-    columns: Sequence[Column],
-    steps: Sequence[Ragged],
-    problems: dict[str, Problems],
-    advice: str = "",
-    unit: str = "steps",
-) -> None:
-    first, lengths = columns[0].name, steps[0].lengths
-    for column, other in zip(columns[1:], steps[1:], strict=True):
-        problem = _wrong_lengths(
-            other.lengths != lengths,
-            other.lengths,
-            lambda row: f"{lengths[row]} {unit} as in {quoted(first)}",
-            advice,
-        )
-        problems[column.name].append(problem)
-
-
-def _of(array: Any, rows: NdArray) -> Any:
+def _good_rows(array: Any, rows: NdArray) -> Any:
     return array if len(rows) == len(array) else rows_at(array, rows)
-
-
-def _wrong_lengths(
-    is_wrong: NdArray, lengths: NdArray, expected: Callable[[int], str], advice: str = ""
-) -> Problem:
-    """`advice` takes the place of the advice to skip the row."""
-    rows = np.flatnonzero(is_wrong)
-
-    def reason(index: int) -> str:
-        return Message(f"expected {expected(rows[index])}, found {lengths[rows[index]]}.", advice)
-
-    return Problem(rows, reason, blames_row=not advice)

@@ -120,27 +120,19 @@ class Encoding:
 
     def fixed(self) -> "Encoding":
         """For rows that must agree with another export's, now and after any append."""
-
-        def fixed(column: Column) -> Column:
-            if isinstance(column.cell, Categories) and column.cell.takes_new_values:
-                return replace(column, cell=replace(column.cell, is_fixed=True))
-            return column
-
-        return self.changed(fixed)
+        return self._with_categories(
+            lambda cell: replace(cell, is_fixed=True) if cell.takes_new_values else cell
+        )
 
     def forgetting(self, gone: Mapping[TextIndex, NdArray]) -> "Encoding":
         """With null in place of the entries that are flagged."""
-        new = {
+        new: dict[TextIndex | None, TextIndex] = {
             old: TextIndex(with_nulls(old.texts, flags | is_null(old.texts)))
             for old, flags in gone.items()
         }
-
-        def without(column: Column) -> Column:
-            if isinstance(cell := column.cell, Categories) and cell.vocabulary in new:
-                return replace(column, cell=replace(cell, vocabulary=new[cell.vocabulary]))
-            return column
-
-        return self.changed(without)
+        return self._with_categories(
+            lambda cell: replace(cell, vocabulary=new.get(cell.vocabulary, cell.vocabulary))
+        )
 
     def forgetting_as(self, other: "Encoding") -> "Encoding":
         """For rows that are to be added to that export, where the ids it forgot mean nothing."""
@@ -160,31 +152,32 @@ class Encoding:
             if isinstance(cell, Categories) and cell.shared_as and cell.is_fitted
         }
 
-        def sharing(column: Column) -> Column:
-            if isinstance(cell := column.cell, Categories) and cell.shared_as in owners:
-                owner = owners[cell.shared_as]
-                cell = replace(cell, vocabulary=owner.vocabulary, is_fixed=owner.is_fixed)
-                return replace(column, cell=cell)
-            return column
+        def sharing(cell: Categories) -> Categories:
+            owner = owners.get(cell.shared_as or "", cell)
+            return replace(cell, vocabulary=owner.vocabulary, is_fixed=owner.is_fixed)
 
-        return self.changed(sharing) if owners else self
+        return self._with_categories(sharing) if owners else self
+
+    def _with_categories(self, change: Callable[[Categories], Categories]) -> "Encoding":
+        return self.changed(
+            lambda c: replace(c, cell=change(c.cell)) if isinstance(c.cell, Categories) else c
+        )
 
     def to_json(self) -> dict[str, Any]:
         names: set[str | None] = set()
 
-        def listed_once(column: Column) -> Column:
-            if isinstance(cell := column.cell, Categories) and cell.shared_as:
-                if cell.shared_as in names:
-                    return replace(column, cell=replace(cell, vocabulary=None))
-                names.add(cell.shared_as)
-            return column
+        def listed_once(cell: Categories) -> Categories:
+            if cell.shared_as and cell.shared_as in names:
+                return replace(cell, vocabulary=None)
+            names.add(cell.shared_as)
+            return cell
 
         cells = filter(None, map(tokenized, self.outputs))
         tokenizers = {cell.tokenizer.digest: cell.tokenizer.to_json() for cell in cells}
         return {
             "multi": self.schema.multi,
             "takes_all_columns": self.takes_all_columns,
-            "arrays": list(map(_output_to_json, self.changed(listed_once).outputs)),
+            "arrays": list(map(_output_to_json, self._with_categories(listed_once).outputs)),
             "pack": self.pack and asdict(self.pack),
         } | ({"tokenizers": tokenizers} if tokenizers else {})
 

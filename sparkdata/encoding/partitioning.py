@@ -81,7 +81,7 @@ def grouped(
     notices: list[Notice] = []
     last, is_sorted = 0, True
     with SpooledTemporaryFile(1) as file:  # which is made at the first write
-        waiting = _Waiting(file, names)
+        waiting = _SortBuffer(file, names)
 
         def encoded(name: str | None, arrays: dict[Slot, Any], bad: list[BadRow]) -> Encoded:
             ids = arrays.pop(CLASS_IDS, None)
@@ -109,7 +109,7 @@ def class_counts(ids: Any, num_classes: int) -> NdArray:
     return np.bincount(ids.used_values if isinstance(ids, Varying) else ids, minlength=num_classes)
 
 
-class _Waiting:
+class _SortBuffer:
     """One buffer for all partitions. When it is full, it is sorted into a temporary file."""
 
     def __init__(self, file: IO[bytes], names: PartitionNames) -> None:
@@ -159,6 +159,7 @@ class _Waiting:
 
 
 def _taken(parts: list[Any], rows: NdArray) -> Any:
+    """Through Arrow: `Varying.take` would need an index of 8 bytes for each byte of text."""
     whole = concatenated(parts) if isinstance(parts[0], Varying) else np.concatenate(parts)
     parts.clear()
     if not isinstance(whole, Varying):

@@ -12,7 +12,7 @@ import pyarrow as pa
 from sparkdata.arguments import did_you_mean, shown
 from sparkdata.encoding.buffers import is_bytes, is_list, map_items, plain, plain_type
 from sparkdata.errors import DataError, UsageError
-from sparkdata.messages import printable, quoted
+from sparkdata.messages import first_few, printable, quoted
 from sparkdata.sources.columnar.metadata import (
     FROM_FOLDERS,
     applied_steps,
@@ -100,9 +100,8 @@ class SourceColumns:
         return found
 
     def _listed(self) -> str:
-        shown = ", ".join(map(quoted, self.names[:_SHOWN]))
-        more = ", ..." * (len(self.names) > _SHOWN)
-        return f"{len(self.names)} column{'s' * (len(self.names) != 1)} ({shown}{more})"
+        count = len(self.names)
+        return f"{count} column{'s' * (count != 1)} ({first_few(self.names, _SHOWN)})"
 
 
 def column_key(key: Any) -> ColumnKey:

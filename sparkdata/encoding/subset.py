@@ -31,7 +31,7 @@ from sparkdata.encoding.cells.parsing import has_numbers, parse_numbers
 from sparkdata.encoding.cells.vocabulary import hash_texts
 from sparkdata.encoding.source_columns import ColumnKey, SourceColumns, column_at, column_key
 from sparkdata.errors import UsageError
-from sparkdata.messages import quoted
+from sparkdata.messages import first_few, quoted
 from sparkdata.model.arrays import NdArray, bounds, runs, splitmix64
 from sparkdata.sources.table import Facts
 
@@ -80,9 +80,7 @@ class Split(NamedTuple):
     seed: int
 
     def __str__(self) -> str:
-        listed = ", ".join(map(quoted, self.columns[:_SHOWN])) + ", ..." * bool(
-            self.columns[_SHOWN:]
-        )
+        listed = first_few(self.columns, _SHOWN)
         return f"{'the key' if self.is_key else 'the columns'} {listed} with seed {self.seed}"
 
 

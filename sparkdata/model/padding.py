@@ -29,14 +29,6 @@ def padded(arrays: Mapping[Slot, AnyArray], remedy: str = USE_A_LOADER) -> dict[
     return dense
 
 
-def fill(out: NdArray, rows: AnyArray) -> None:
-    """Puts rows of any kind into a C-ordered array that has room for the widest."""
-    if isinstance(rows, Varying):
-        rows.fill(out)
-    else:
-        out[...] = rows
-
-
 def trimmed(arrays: Mapping[Slot, NdArray], schema: Schema) -> dict[Slot, AnyArray]:
     """The inverse of `padded`."""
     own: dict[Slot, AnyArray] = dict(arrays)
@@ -50,15 +42,25 @@ def in_pieces(arrays: Mapping[Slot, AnyArray], most: int) -> Iterator[Mapping[Sl
     growths = [a.growth(s.mask in arrays) for s, a in arrays.items() if isinstance(a, Varying)]
     fixed = sum(each for each in growths if not isinstance(each, np.ndarray))
     growing = [each for each in growths if isinstance(each, np.ndarray)]
-    start, rows = 0, len(next(iter(arrays.values())))
+    rows = len(next(iter(arrays.values())))
     if not rows or not (fixed or growing):
         yield arrays
         return
+    for run in runs_that_fit(rows, fixed, growing, most):
+        yield {slot: array[run] for slot, array in arrays.items()}
+
+
+def runs_that_fit(rows: int, fixed: int, growing: Sequence[NdArray], most: int) -> Iterator[slice]:
+    """Each is one row, or else takes at most so many bytes once it is padded.
+
+    A row takes `fixed` bytes, and for each array of `growing` the largest entry of its run.
+    """
+    start = 0
     while start < rows:
         reach = min(rows - start, most // int(fixed + sum(each[start] for each in growing)) + 1)
         widest = fixed + sum(np.maximum.accumulate(each[start : start + reach]) for each in growing)
         stop = start + max(1, int((np.arange(1, reach + 1) * widest).searchsorted(most, "right")))
-        yield {slot: array[start:stop] for slot, array in arrays.items()}
+        yield slice(start, stop)
         start = stop
 
 

@@ -13,11 +13,22 @@ from sparkdata.model.arrays import NdArray
 from sparkdata.model.images import ImageFacts, Size
 from sparkdata.model.kinds.registry import KindName, kind_of
 from sparkdata.model.slots import Container, Role, Slot
-from sparkdata.model.sounds import SoundFacts
 
 UNSEEN_ID = 1  # of a value that its vocabulary lacks
 _FLOAT32 = np.dtype(np.float32)
 _ROLE_ORDER = ("features", "labels", "extras")
+
+
+@dataclass(frozen=True)
+class SoundFacts:
+    """What sounds that stay encoded load as."""
+
+    sample_rate: int
+    channels: int
+
+    def __str__(self) -> str:
+        plural = "s" * (self.channels != 1)
+        return f"sounds of {self.channels} channel{plural} at {self.sample_rate} Hz"
 
 
 @dataclass(frozen=True)

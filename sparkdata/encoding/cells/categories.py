@@ -38,13 +38,11 @@ class Categories(Cell):
     is_given: bool = False  # its vocabulary is the user's list, which never changes
     shared_as: str | None = None  # cells with the same name have one vocabulary
 
+    has_large_summary = True
+
     @property
     def is_fitted(self) -> bool:
         return self.hash_buckets is not None or self.vocabulary is not None
-
-    @property
-    def has_large_summary(self) -> bool:
-        return True
 
     @property
     def use(self) -> Use:
@@ -91,21 +89,17 @@ class Categories(Cell):
         return np.asarray(ids.take(codes))
 
     def to_json(self) -> dict[str, Any]:
-        entry = {"one_hot": self.one_hot, "as_written": self.as_written}
+        entry: dict[str, Any] = {"one_hot": self.one_hot, "as_written": self.as_written}
         if self.hash_buckets:
             return {"kind": "hashed", **entry, "hash": TEXT_HASH, "hash_buckets": self.hash_buckets}
-        return {
-            "kind": "vocabulary",
-            **entry,
-            "min_count": self.min_count,
-            "max_size": self.max_size,
-            "fixed": self.is_fixed,
-            **({"given": True} if self.is_given else {}),
-            **({"shared_as": self.shared_as} if self.shared_as else {}),
-            **(
-                {} if self.vocabulary is None else {"vocabulary": self.vocabulary.texts.to_pylist()}
-            ),
-        }
+        entry |= {"min_count": self.min_count, "max_size": self.max_size, "fixed": self.is_fixed}
+        if self.is_given:
+            entry["given"] = True
+        if self.shared_as:
+            entry["shared_as"] = self.shared_as
+        if self.vocabulary is not None:
+            entry["vocabulary"] = self.vocabulary.texts.to_pylist()
+        return {"kind": "vocabulary", **entry}
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> "Categories":

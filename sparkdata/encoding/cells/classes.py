@@ -25,7 +25,7 @@ from sparkdata.encoding.cells.parsing import NUMBER
 from sparkdata.encoding.cells.problems import Problems, report
 from sparkdata.encoding.cells.vocabulary import Tally, TextIndex
 from sparkdata.errors import DataError
-from sparkdata.messages import Option, phrase, quoted
+from sparkdata.messages import Option, first_few, phrase, quoted
 from sparkdata.model.arrays import NdArray
 from sparkdata.sources.chunk import Use
 from sparkdata.sources.text.cells import NULL_VALUES
@@ -112,12 +112,8 @@ class Classes(Cell):
         values = self.values or ()
         if isinstance(values, range):
             return f"a class from 0 to {len(values) - 1} ({len(values)} classes)"
-        shown = [
-            quoted(value) if isinstance(value, str) else str(value) for value in values[:_SHOWN]
-        ]
-        return (
-            f"one of the {len(values)} classes {', '.join(shown)}{', ...' * (len(values) > _SHOWN)}"
-        )
+        shown = first_few(values, _SHOWN, lambda v: quoted(v) if isinstance(v, str) else str(v))
+        return f"one of the {len(values)} classes {shown}"
 
     def to_json(self) -> dict[str, Any]:
         entry = {"kind": "class", "one_hot": self.one_hot, "as_written": self.as_written}

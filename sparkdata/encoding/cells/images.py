@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from sparkdata.encoding.buffers import is_bytes, is_text
 from sparkdata.encoding.cells.cell import Cell
-from sparkdata.encoding.cells.problems import Problem, Problems
+from sparkdata.encoding.cells.problems import Problems, report_failures
 from sparkdata.encoding.cells.strings import report_too_long
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.kinds.blobs import Blobs
@@ -19,9 +18,7 @@ from sparkdata.model.schema import Schema, by_slot, with_image_sizes
 from sparkdata.model.slots import Slot
 from sparkdata.sources.images.encoded import prepare_encoded
 from sparkdata.sources.images.formats import ImageFormat
-from sparkdata.sources.images.label_maps import aligned, placement_of
 from sparkdata.sources.images.loading import EncodedImage
-from sparkdata.sources.images.opening import each_image
 from sparkdata.sources.images.pixels import decode_images
 
 
@@ -52,7 +49,7 @@ class Images(Cell):
             kept, failures = prepare_encoded(array.to_pylist(), self.format)
             images = Blobs.of(np.fromiter(kept, object))
             report_too_long(problems, np.diff(images.offsets))
-        _report(failures, problems)
+        report_failures(problems, failures)
         return images
 
     def to_json(self) -> dict[str, Any]:
@@ -70,28 +67,8 @@ class Images(Cell):
         return Images(replace(self.format, **settings))
 
 
-def aligned_label_maps(
-    maps: pa.Array, images: pa.Array, drawn_on: str | None, problems: Problems
-) -> pa.Array:
-    """Each lies as its image does, or has a problem."""
-    files, failures = maps.to_pylist(), dict[int, str]()
-    for row, photo in each_image(placement_of, images.to_pylist(), {}):
-        failed: dict[int, str] = {}
-        for _, data in each_image(partial(aligned, photo, drawn_on), [files[row]], failed):
-            files[row] = data
-        if failed:
-            failures[row] = failed[0]
-    _report(failures, problems)
-    return pa.array(files, pa.large_binary())
-
-
 def with_sizes_in(schema: Schema, arrays: Mapping[Slot, Any]) -> Schema:
     """So that a loader can tell from the log whether its steps suit every image."""
     slots = [slot for slot, array in by_slot(schema).items() if array.kind == "image"]
     sizes = {s: {EncodedImage.of(bytes(v)).size for v in arrays[s].views()} for s in slots}
     return with_image_sizes(schema, sizes) if slots else schema
-
-
-def _report(failures: dict[int, str], problems: Problems) -> None:
-    if failures:
-        problems.append(Problem(np.array([*failures]), [*failures.values()].__getitem__))

@@ -17,7 +17,6 @@ from sparkdata.encoding.cells.times import SECONDS_PER_DAY, TimeUnit
 from sparkdata.errors import DataError
 from sparkdata.messages import Option, column_spec, phrase, quoted
 from sparkdata.model.arrays import NdArray
-from sparkdata.sources.chunk import Use
 
 _SAFE_FLOAT = 2.0**53
 _NOT_A_NUMBER = phrase(
@@ -63,6 +62,8 @@ class Numbers(Cell):
     std: float | None = None
     kind: str = "number"
 
+    use = "number"
+
     def __post_init__(self) -> None:
         if isinstance(self.fill, float) and math.isnan(self.fill):
             object.__setattr__(self, "fill", "NaN")  # which, unlike NaN, equals itself
@@ -78,10 +79,6 @@ class Numbers(Cell):
     @property
     def has_large_summary(self) -> bool:
         return self.fill == "median"
-
-    @property
-    def use(self) -> Use:
-        return "number"
 
     @property
     def lasting_steps(self) -> list[str]:

@@ -36,6 +36,31 @@ def report(
         problems.append(Problem(positions, reason))
 
 
+def report_lengths(
+    problems: Problems,
+    is_wrong: NdArray,
+    lengths: NdArray,
+    expected: str | Callable[[int], str],
+    remedy: str = "",
+    blames_row: bool = True,
+) -> None:
+    """`expected` may be a function of the row."""
+
+    def reason(index: int) -> str:
+        row = rows[index]
+        wanted = expected if isinstance(expected, str) else expected(row)
+        return Message(f"expected {wanted}, found {lengths[row]}.", " " * bool(remedy), remedy)
+
+    if len(rows := np.flatnonzero(is_wrong)):
+        problems.append(Problem(rows, reason, blames_row=blames_row))
+
+
+def report_failures(problems: Problems, reasons: Mapping[int, str]) -> None:
+    """For values that are checked one by one. `reasons` are by position."""
+    if reasons:
+        problems.append(Problem(np.array([*reasons]), [*reasons.values()].__getitem__))
+
+
 def in_lists(
     problems: Problems, offsets: NdArray, unit: str, skipped: NdArray | None = None
 ) -> Problems:

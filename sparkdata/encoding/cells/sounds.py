@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from sparkdata.encoding.buffers import is_bytes
 from sparkdata.encoding.cells.cell import Cell
-from sparkdata.encoding.cells.problems import Problem, Problems
+from sparkdata.encoding.cells.problems import Problems, report_failures
 from sparkdata.encoding.cells.strings import Strings
 from sparkdata.errors import DataError
 from sparkdata.model.kinds.blobs import Blobs
-from sparkdata.model.sounds import SoundFacts
+from sparkdata.model.schema import SoundFacts
 from sparkdata.sources.sounds.decoding import check_sound
 
 
@@ -23,10 +23,7 @@ class Sounds(Cell):
     kind: Literal["audio"] = "audio"
 
     alone_as = "a sound"
-
-    @property
-    def array_kind(self) -> Literal["audio"]:
-        return self.kind
+    array_kind = "audio"
 
     @property
     def facts(self) -> SoundFacts:
@@ -45,8 +42,6 @@ class Sounds(Cell):
                 check_sound(value.as_py(), self.facts)
             except DataError as error:
                 failures[row] = str(error)
-        if failures:
-            problems.append(Problem(np.array([*failures]), [*failures.values()].__getitem__))
-        return Strings("bytes").encode(
-            array.cast(pa.large_binary()).fill_null(b""), dtype, problems
-        )
+        report_failures(problems, failures)
+        files = array.cast(pa.large_binary()).fill_null(b"")
+        return Strings("bytes").encode(files, dtype, problems)

@@ -14,7 +14,6 @@ from sparkdata.encoding.cells.problems import Problem, Problems, report
 from sparkdata.messages import column_spec, phrase
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.kinds.blobs import Blobs
-from sparkdata.sources.chunk import Use
 
 _NULL = "A null is stored as {}. To tell the two apart, replace the nulls first."
 _NOT_TEXT = phrase("To keep any bytes, use {}.", column_spec("sd.Bytes"))
@@ -25,14 +24,11 @@ class Strings(Cell):
     kind: Literal["text", "bytes"]
 
     alone_as = "text or bytes"
+    use = "text"
 
     @property
     def array_kind(self) -> Literal["text", "bytes"]:
         return self.kind
-
-    @property
-    def use(self) -> Use:
-        return "text"
 
     def accepts(self, kind: pa.DataType) -> bool:
         return is_bytes(kind) or (has_numbers(kind) if self.kind == "text" else is_text(kind))

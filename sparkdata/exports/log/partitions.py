@@ -4,13 +4,16 @@ A partition is one run of an export's shards, and one run of its files of reject
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, compress, count
+from itertools import accumulate
 from operator import sub
 from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
 
 from sparkdata.arguments import did_you_mean, refusal
 from sparkdata.errors import UsageError
 from sparkdata.messages import quoted
+from sparkdata.model.arrays import NdArray
 
 PartitionName: TypeAlias = str | None  # None for the rows that were given none
 
@@ -70,9 +73,9 @@ def with_places(partitions: Iterable[P]) -> Iterator[tuple[P, slice, slice]]:
         yield each, shards, rejected
 
 
-def counts_of(dense: Sequence[int]) -> ClassCounts:
-    found = zip(compress(count(), dense), filter(None, dense), strict=True)
-    return ClassCounts(len(dense), dict(found))
+def counts_of(dense: Sequence[int] | NdArray) -> ClassCounts:
+    found = np.flatnonzero(dense := np.asarray(dense))
+    return ClassCounts(len(dense), dict(zip(found.tolist(), dense[found].tolist(), strict=True)))
 
 
 def no_rows(like: Counts) -> Counts:

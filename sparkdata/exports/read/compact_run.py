@@ -11,9 +11,8 @@ from sparkdata.codec.compact.chunks import Chunks
 from sparkdata.codec.compact.index import Index
 from sparkdata.codec.primitives import Buffer
 from sparkdata.model.arrays import NdArray
-from sparkdata.model.kinds.base import AnyArray, Stored
+from sparkdata.model.kinds.base import AnyArray, Stored, fill
 from sparkdata.model.narrow import narrowest
-from sparkdata.model.padding import fill
 from sparkdata.model.ranges import union
 from sparkdata.model.slots import Slot
 from sparkdata.storage.store import scatter

@@ -18,7 +18,7 @@ from sparkdata.errors import DataError, SetupError, StorageError
 from sparkdata.exports.log.commit import RejectedFile, Shard, loaded_size
 from sparkdata.exports.log.folder import ExportFolder, new_uid
 from sparkdata.exports.log.layout import DL4J, Layout
-from sparkdata.exports.log.partitions import ClassCounts, Counts, PartitionName
+from sparkdata.exports.log.partitions import Counts, PartitionName, counts_of
 from sparkdata.messages import Option
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.bad_row import BadRow
@@ -149,10 +149,8 @@ class _Attempt:
 
     def finish(self) -> Written:
         self._write_rejected()
-        if (counts := self._counts) is not None:
-            found = np.flatnonzero(counts)
-            rows = dict(zip(found.tolist(), counts[found].tolist(), strict=True))
-            self._written.class_counts = ClassCounts(len(counts), rows)
+        if self._counts is not None:
+            self._written.class_counts = counts_of(self._counts)
         return replace(self._written, partition=self.partition)
 
     def good_rows(self, parts: Iterable[Encoded]) -> Iterator[Mapping[Slot, AnyArray]]:

@@ -122,6 +122,9 @@ class Condensed(Varying):
     def gather(self, out: NdArray, rows: NdArray) -> None:
         """`out` is C-ordered, with one example for each of the rows. Its type may be narrower."""
 
+    def fill(self, out: NdArray) -> None:
+        self.gather(out, np.arange(len(self)))
+
     def row(self, at: int) -> Any:
         self[at : at + 1].fill(out := np.empty((1, *self.shape), self.dtype))
         return out[0]
@@ -260,12 +263,17 @@ def table(
         whole = np.empty((stop, *shape), dtype)
     while parts:
         part = parts.pop()
-        if isinstance(part, Varying):
-            part.fill(whole[stop - len(part) : stop])
-        else:
-            whole[stop - len(part) : stop] = part
+        fill(whole[stop - len(part) : stop], part)
         stop -= len(part)
     return whole
+
+
+def fill(out: NdArray, rows: AnyArray) -> None:
+    """Puts rows of any kind into a C-ordered array that has room for the widest."""
+    if isinstance(rows, Varying):
+        rows.fill(out)
+    else:
+        out[...] = rows
 
 
 def rows_at(array: AnyArray, rows: NdArray) -> AnyArray:

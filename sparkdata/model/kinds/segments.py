@@ -42,9 +42,6 @@ class Segments(Condensed):
     def kind(self) -> str:
         return "positions" if self.counts_steps else "segments"
 
-    def fill(self, out: NdArray) -> None:
-        self.gather(out, np.arange(len(self)))
-
     def gather(self, out: NdArray, rows: NdArray) -> None:
         firsts, counts, lengths, ids = self._runs
         taken = runs(firsts[rows], counts[rows])

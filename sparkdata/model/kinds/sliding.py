@@ -12,8 +12,8 @@ from sparkdata.model.kinds.base import Condensed, concatenated
 from sparkdata.model.slots import Slot
 
 PAST, FUTURE = Slot("features", "past"), Slot("labels", "future")
-# A reader gives stretches of series in a part: their steps, the count and the stride of the windows
-# in each, and a row of every other array for each.
+# A reader gives a row for each piece of a series: its steps, the count and the stride of its
+# windows, and its row of every other array.
 SERIES, STRIDES = Slot("features", "\0series"), Slot("extras", "\0strides")
 
 _CACHED_BYTES = 256 << 10
@@ -40,9 +40,6 @@ class SlidingWindows(Condensed):
 
     def take(self, rows: NdArray) -> Self:
         return replace(self, offsets=self.offsets[rows])
-
-    def fill(self, out: NdArray) -> None:
-        self.gather(out, np.arange(len(self)))
 
     def gather(self, out: NdArray, rows: NdArray) -> None:
         """This copies twice, so a few at a time, which stay in the processor's cache."""

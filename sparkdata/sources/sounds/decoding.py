@@ -12,7 +12,7 @@ import numpy as np
 
 from sparkdata.errors import DataError, naming_extras
 from sparkdata.model.arrays import NdArray
-from sparkdata.model.sounds import SoundFacts
+from sparkdata.model.schema import SoundFacts
 from sparkdata.sources.sounds.damage import FORMATS, wav_chunks
 
 _EXPECTED = "expected a WAV, FLAC, Ogg or MP3 file"
