@@ -51,10 +51,8 @@ def resolve_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     reader |= given.pop("reader_options", {})
     if "reader" in given:
         reader["type"] = given.pop("reader")
-    subset = dict(zip(("start", "stop"), given.pop("subset", ()), strict=False))
-    subset |= {
-        key: given.pop(f"subset_{key}") for key in ("key", "seed") if f"subset_{key}" in given
-    }
+    subset = given.pop("subset", {})
+    subset |= {k: given.pop(f"subset_{k}") for k in ("key", "seed") if f"subset_{k}" in given}
     tables = {
         "reader": reader,
         "subset": subset,

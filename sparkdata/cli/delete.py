@@ -65,7 +65,7 @@ def _is_any_of(export: Export, name: str, texts: list[str]) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from sparkdata.exports.read.decoding import ColumnMaker, outputs_by_name
+    from sparkdata.exports.read.columns import ColumnMaker, outputs_by_name
     from sparkdata.exports.upkeep.deletion import hashed_error
 
     encoding = encoding_of(export, "sparkdata delete")

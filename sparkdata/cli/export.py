@@ -6,7 +6,7 @@ import click
 
 import sparkdata
 from sparkdata.cli.config import required, resolve_settings
-from sparkdata.cli.options import export_flags, key_values
+from sparkdata.cli.options import export_flags, key_values, repeatable
 from sparkdata.errors import NotFoundError
 from sparkdata.exporting.keywords import ExportKeywords, StreamKeywords
 from sparkdata.exports.summary import as_text
@@ -47,9 +47,8 @@ def export(**flags: Any) -> None:
     "--option",
     "options",
     metavar="KEY=VALUE",
-    multiple=True,
-    callback=key_values,
     help="For Spark's source, such as maxFilesPerTrigger=100. Repeatable.",
+    **repeatable(key_values),
 )
 @export_flags(StreamKeywords)
 def stream(**flags: Any) -> None:

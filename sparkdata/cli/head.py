@@ -12,7 +12,7 @@ from sparkdata.cli.contact_sheet import draw
 from sparkdata.cli.options import storage_option
 from sparkdata.encoding.columns import Column
 from sparkdata.encoding.text.tokens import TokenArray, token_arrays
-from sparkdata.exports.export import Export, open_export
+from sparkdata.exports.export import Export, encoding_if_any, open_export
 from sparkdata.messages import printable
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.containers import flatten
@@ -28,7 +28,7 @@ from sparkdata.transforms.boxes import object_slots
 
 _SHOWN_VALUES = 10
 _SHOWN_CHARACTERS = 60
-_SHOWN_TOKENS = 120  # of each stretch that is learned, or is not
+_SHOWN_TOKENS = 120  # of each span that is learned, or is not
 
 
 @click.command()
@@ -73,7 +73,7 @@ def head(
         click.echo(f"Wrote {batch.num_examples} images to {printable(contact_sheet)}")
         return
     width = max(len(printable(slot)) for slot in arrays)
-    outputs = export._encoding.outputs if export._encoding else ()
+    outputs = encoding.outputs if (encoding := encoding_if_any(export)) else ()
     columns = {output.slot: output.columns for output in outputs}
     texts = {each.slot: each for each in token_arrays(outputs)}
     for row in range(batch.num_examples):

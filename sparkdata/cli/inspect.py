@@ -45,24 +45,27 @@ def inspect(uri: str, as_json: bool, version: int | None, storage_options: Stora
         export = open_export(uri, version, storage_options)
         facts = summarize(export) | {"versions": _recent_versions(export)}
         facts |= _facts_from_rows(export)
-        more = {
-            "unseen": [f"{share:.2%} of {name}" for name, share in (facts["unseen"] or {}).items()],
-            "text": [_token_line(name, **own) for name, own in (facts["text"] or {}).items()],
-        }
-        lines = [
-            "    {version}: {operation} at {time}".format(**entry)
-            + ", {examples_added:+,} examples".format(**entry) * (entry["operation"] != "delete")
-            + "".join(f", partition {shown_name(name)}" for name in entry["partitions"])
-            for entry in facts["versions"]
-        ]
-        text = "\n".join(
-            [
-                as_text(export, more),
-                *(["  latest versions"] if lines else []),
-                *map(printable, lines),
-            ]
-        )
+        text = _text_of(export, facts)
     click.echo(json.dumps(facts, indent=2, default=str) if as_json else text)
+
+
+def _text_of(export: Export, facts: dict[str, Any]) -> str:
+    more = {
+        "unseen": [f"{share:.2%} of {name}" for name, share in (facts["unseen"] or {}).items()],
+        "text": [_token_line(name, **own) for name, own in (facts["text"] or {}).items()],
+    }
+    lines = [as_text(export, more)]
+    if facts["versions"]:
+        lines += ["  latest versions", *(_version_line(**entry) for entry in facts["versions"])]
+    return "\n".join(lines)
+
+
+def _version_line(
+    version: int, operation: str, time: str, examples_added: int, partitions: list[PartitionName]
+) -> str:
+    added = "" if operation == "delete" else f", {examples_added:+,} examples"
+    names = "".join(f", partition {shown_name(name)}" for name in partitions)
+    return printable(f"    {version}: {operation} at {time}{added}{names}")
 
 
 def _describe_other_file(uri: str, storage_options: StorageOptions) -> dict[str, Any] | None:
@@ -81,10 +84,7 @@ def _describe_other_file(uri: str, storage_options: StorageOptions) -> dict[str,
 
 def _facts_from_rows(export: Export) -> dict[str, Any]:
     """None if the shards cannot be read: the log still describes a damaged export."""
-    from sparkdata.exports.sampled import (
-        token_counts,
-        unseen_shares,
-    )  # late, since it needs pyarrow
+    from sparkdata.exports.sampled import token_counts, unseen_shares  # late: it needs pyarrow
 
     with suppress(FormatError, StorageError):
         return {"unseen": unseen_shares(export), "text": token_counts(export)}

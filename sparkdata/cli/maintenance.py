@@ -5,7 +5,7 @@ import re
 import click
 
 from sparkdata.arguments import byte_size
-from sparkdata.cli.options import storage_option
+from sparkdata.cli.options import parsed_by, storage_option
 from sparkdata.exports.export import open_export, open_snapshot, snapshot_of
 from sparkdata.exports.summary import counted, format_size
 from sparkdata.exports.upkeep import compaction
@@ -17,12 +17,10 @@ from sparkdata.storage.location import Location, StorageOptions
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def _duration(_: object, __: object, text: str | None) -> float:
-    if text is None:
-        return collection.DEFAULT_OLDER_THAN
+def _seconds(text: str) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", text)
     if not match:
-        raise click.BadParameter(f"expected a time such as 90s, 30m, 24h or 7d, not {text!r}")
+        raise ValueError(f"expected a time such as 90s, 30m, 24h or 7d, not {text!r}")
     return float(match[1]) * _SECONDS[match[2]]
 
 
@@ -49,7 +47,8 @@ def verify(uri: str, storage_options: StorageOptions) -> None:
 @click.option(
     "--older-than",
     metavar="TIME",
-    callback=_duration,
+    default=str(collection.DEFAULT_OLDER_THAN),
+    callback=parsed_by(_seconds),
     help="Spare jobs and retired shards active since. Default: 24h; 0 if nothing is running.",
 )
 @click.option("--remove-unclaimed", is_flag=True, help="Also the files of commits that were lost.")

@@ -10,80 +10,71 @@ from typing import Any, TypeVar, get_args
 import click
 
 from sparkdata.cli.config import READERS
-from sparkdata.exporting.keywords import StorageKeywords, declared, listed_columns, listed_items
+from sparkdata.exporting.keywords import StorageKeywords, declared
+from sparkdata.exporting.short_forms import (
+    column_or_columns,
+    listed_columns,
+    listed_items,
+    name_or_index,
+    pack_arguments,
+    subset_arguments,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def key_values(_: Any, __: Any, pairs: Sequence[str]) -> dict[str, Any] | None:
+def parsed_by(parse: Callable[[Any], Any], may_be_empty: bool = False) -> Callable[..., Any]:
+    """A callback for click. It gives None for a flag that is absent, or that lists nothing."""
+
+    def callback(_: Any, __: Any, given: Any) -> Any:
+        try:
+            value = None if given in (None, ()) else parse(given)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+        return None if value in ([], {}) and not may_be_empty else value
+
+    return callback
+
+
+def repeatable(parse: Callable[[Sequence[str]], Any], may_be_empty: bool = False) -> dict[str, Any]:
+    return {"multiple": True, "callback": parsed_by(parse, may_be_empty)}
+
+
+def key_values(pairs: Sequence[str]) -> dict[str, Any]:
     """KEY=VALUE pairs. true, false, numbers, [...] and {...} are read as JSON."""
     values = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals:
-            raise click.BadParameter("expected KEY=VALUE")  # not echoed: it may be a secret
+            raise ValueError("expected KEY=VALUE")  # not echoed: it may be a secret
         try:
             values[key] = (
                 text if key in ("key", "secret", "token", "password") else json.loads(text)
             )
         except ValueError:
             values[key] = text
-    return values or None
+    return values
 
 
-def _items(_: Any, __: Any, lists: Sequence[str]) -> list[str] | None:
-    return listed_items(lists) or None
-
-
-def _nulls(_: Any, __: Any, lists: Sequence[str]) -> list[str] | None:
-    """An empty list is a choice too: then only an empty cell is null."""
-    return listed_items(lists) if lists else None
-
-
-def _columns(_: Any, __: Any, lists: Sequence[str]) -> list[str | int] | None:
-    return listed_columns(lists) or None
-
-
-def _label(_: Any, __: Any, lists: Sequence[str]) -> Any:
-    columns = listed_columns(lists)
-    return columns[0] if len(columns) == 1 else columns or None
-
-
-def _extras(_: Any, __: Any, lists: Sequence[str]) -> dict[str, Any] | None:
+def _extras(lists: Sequence[str]) -> dict[str, Any]:
     """Each is [NAME=]COLUMN[:TYPE], and becomes what a config file would hold."""
     extras = {}
     for item in listed_items(lists):
         parts = re.fullmatch(r"(?s)(?:([^=]+)=)?(.*?)(?::(text|bytes)|:(u?int\d+|float\d+))?", item)
         assert parts
         name, column, kind, dtype = parts.groups()
-        spec = {"column": int(column) if re.fullmatch(r"-?\d+", column) else column}
+        spec = {"column": name_or_index(column)}
         if (name := name or column) in extras:
-            raise click.BadParameter(f"the name {name!r} is given twice")
+            raise ValueError(f"the name {name!r} is given twice")
         extras[name] = spec | ({"type": kind} if kind else {"dtype": dtype})
-    return extras or None
+    return extras
 
 
-def _pack(_: Any, __: Any, text: str | None) -> dict[str, Any] | None:
-    if text is None:
-        return None
-    if not (parts := re.fullmatch(r"(\d+)(?::(\w+))?", text)):
-        raise click.BadParameter(f"expected LENGTH[:split|truncate|error], not {text!r}")
-    return {"length": int(parts[1]), "too_long": parts[2]}
-
-
-def _fill(_: Any, __: Any, text: str | None) -> float | str | None:
+def _fill(text: str) -> float | str:
     try:
-        return text if text is None or text in ("mean", "median") else float(text)
+        return text if text in ("mean", "median") else float(text)
     except ValueError:
-        raise click.BadParameter(f"expected a number, mean or median, not {text!r}") from None
-
-
-def _range(_: Any, __: Any, text: str | None) -> tuple[float, float] | None:
-    try:
-        start, stop = map(float, re.split("[:,]", text)) if text else (None, None)
-    except ValueError:
-        raise click.BadParameter(f"expected START:STOP, such as 0:0.9, not {text!r}") from None
-    return None if start is None or stop is None else (start, stop)
+        raise ValueError(f"expected a number, mean or median, not {text!r}") from None
 
 
 def _flag(name: str, metavar: str | None, text: str, **more: Any) -> Callable[[F], F]:
@@ -126,24 +117,26 @@ def export_flags(keywords: type) -> Callable[[F], F]:
     return lambda command: reduce(lambda f, flag: flag(f), [verbose_option, *flags[::-1]], command)
 
 
+_ITEMS, _COLUMNS = repeatable(listed_items), repeatable(listed_columns)
+_ONE_OR_MORE = repeatable(column_or_columns)
+_NULLS = repeatable(listed_items, may_be_empty=True)  # then only an empty cell is null
 # For keywords whose type does not say how to read them from a shell.
 _OWN_SYNTAX: dict[str, dict[str, Any]] = {
-    "features": {"multiple": True, "callback": _columns},
-    "label": {"multiple": True, "callback": _label},
-    "extras": {"multiple": True, "callback": _extras},
-    "classes": {"multiple": True, "callback": _items},
-    "pack": {"callback": _pack},
-    "subset": {"callback": _range},
+    "features": _COLUMNS,
+    "label": _ONE_OR_MORE,
+    "extras": repeatable(_extras),
+    "classes": _ITEMS,
+    "pack": {"callback": parsed_by(pack_arguments)},
+    "subset": {"callback": parsed_by(subset_arguments)},
     "reader": {"type": click.Choice(list(READERS))},
-    "storage_options": {"multiple": True, "callback": key_values},
+    "storage_options": repeatable(key_values),
 }
 _READER_FLAGS = [
     _flag(
         "--reader-option reader_options",
         "KEY=VALUE",
         "An argument of that reader. Repeatable.",
-        multiple=True,
-        callback=key_values,
+        **repeatable(key_values),
     ),
     _flag("--header/--no-header", None, "CSV. The dialect is detected by default."),
     _flag("--delimiter", "TEXT", "CSV: between fields; tab; or ' ' for any blanks."),
@@ -155,11 +148,9 @@ _READER_FLAGS = [
     _flag("--multiline/--no-multiline", None, "CSV: quoted lines may look like rows."),
     _flag("--encoding", "NAME", "CSV: such as utf-8 or cp1252."),
     _flag("--skip-lines", "N", "CSV: lines to skip at the top of each file.", type=int),
-    _flag("--null-values", "A,B", "CSV: what stands for null.", multiple=True, callback=_nulls),
+    _flag("--null-values", "A,B", "CSV: what stands for null.", **_NULLS),
     _flag("--trim/--no-trim", None, "CSV: blanks around text. Default: trim."),
-    _flag(
-        "--column-names", "A,B", "CSV: where there is no header.", multiple=True, callback=_items
-    ),
+    _flag("--column-names", "A,B", "CSV: where there is no header.", **_ITEMS),
 ]
 _SHELL_ONLY: dict[str, list[Callable[[Any], Any]]] = {
     "config": [_flag("--config", "FILE", "A TOML file with these settings; flags win.")],
@@ -168,19 +159,18 @@ _SHELL_ONLY: dict[str, list[Callable[[Any], Any]]] = {
             "--categorical",
             "COLUMNS",
             "Features that hold names; one-hot beside numbers.",
-            multiple=True,
-            callback=_columns,
+            **_COLUMNS,
         ),
         _flag(
             "--fill",
             "NUMBER",
             "Replaces nulls in the other features; may be nan, mean or median.",
-            callback=_fill,
+            callback=parsed_by(_fill),
         ),
-        _flag("--tokens", "COLUMNS", "Text to tokenize and join.", multiple=True, callback=_label),
-        _flag("--chat", "COLUMNS", "Chats; each is an array.", multiple=True, callback=_label),
+        _flag("--tokens", "COLUMNS", "Text to tokenize and join.", **_ONE_OR_MORE),
+        _flag("--chat", "COLUMNS", "Chats; each is an array.", **_ONE_OR_MORE),
         _flag("--tokenizer", "NAME", "For those: a name on the Hub, or a folder."),
-        _flag("--loss-on", "COLUMNS", "Of --tokens. Default: all.", multiple=True, callback=_label),
+        _flag("--loss-on", "COLUMNS", "Of --tokens. Default: all.", **_ONE_OR_MORE),
         _flag("--max-length", "N", "More tokens make a bad row.", type=int),
     ],
     "subset": [

@@ -9,7 +9,6 @@ from sparkdata.encoding.buffers import matches, text_array
 from sparkdata.encoding.cells.categories import Categories
 from sparkdata.encoding.cells.classes import Classes, refuse_twins
 from sparkdata.encoding.cells.numbers import Numbers
-from sparkdata.encoding.columns import Column
 from sparkdata.encoding.encoding import Encoding
 from sparkdata.encoding.options import EncodingOptions
 from sparkdata.encoding.text.tokens import tokenized
@@ -68,7 +67,7 @@ class FileSource(Source):
         return self.table.first_chunk(wanted)
 
     def refuse_local_times(self, encoding: Encoding) -> None:
-        numbers = {column.name for column in _columns(encoding) if isinstance(column.cell, Numbers)}
+        numbers = {column.name for column in encoding.columns if isinstance(column.cell, Numbers)}
         for name in numbers.intersection(self.table.info.local_times):
             if (zone := self.runner.time_zone).upper().removeprefix("ETC/") not in _UTC:
                 raise DataError(
@@ -106,13 +105,9 @@ def takes_all_columns(options: EncodingOptions, like: Encoding | None) -> bool:
     return options.features is None or ... in options.keys
 
 
-def _columns(encoding: Encoding) -> list[Column]:
-    return [column for output in encoding.outputs for column in output.columns]
-
-
 def _is_typed(encoding: Encoding, name: str) -> bool:
     """Whether its categories or classes are numbers, as Spark makes of a folder's name."""
-    for cell in (column.cell for column in _columns(encoding) if column.name == name):
+    for cell in (column.cell for column in encoding.columns if column.name == name):
         if isinstance(cell, Categories) and not cell.as_written:
             return not (cell.vocabulary and matches(cell.vocabulary.texts, _PADDED).any())
         if isinstance(cell, Classes) and not cell.as_written:

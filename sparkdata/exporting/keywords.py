@@ -4,9 +4,7 @@ To add one, declare it in a group below, and read it in `make_request` or give E
 field of its name. The commands import this module, so it must not import pyspark or pyarrow.
 """
 
-import csv
 import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypedDict, TypeVar, get_args
 
@@ -110,22 +108,6 @@ class ToDatasetsKeywords(_Columns, _Splits, StorageKeywords): ...
 
 class ReadKeywords(StorageKeywords, total=False):
     version: Annotated[int | None, Keyword(None, "Default: the newest.")]
-
-
-def listed_items(lists: Sequence[str]) -> list[str]:
-    """From texts such as a,b,"c,d"."""
-    return [item.strip() for row in csv.reader(lists) for item in row]
-
-
-def listed_columns(lists: Sequence[str]) -> list[str | int]:
-    """From texts such as age,-1,0..63."""
-    columns: list[str | int] = []
-    for item in listed_items(lists):
-        if span := re.fullmatch(r"(\d+)\.\.(\d+)", item):
-            columns += range(int(span[1]), int(span[2]) + 1)
-        else:
-            columns.append(int(item) if re.fullmatch(r"-?\d+", item) else item)
-    return columns
 
 
 def declared(keywords: type) -> dict[str, tuple[Any, Keyword]]:

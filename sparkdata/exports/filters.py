@@ -15,7 +15,7 @@ from sparkdata.encoding.encoding import Encoding
 from sparkdata.errors import UsageError
 from sparkdata.exports.log.commit import Shard
 from sparkdata.exports.log.snapshot import Snapshot
-from sparkdata.exports.read.decoding import ColumnMaker, outputs_by_name
+from sparkdata.exports.read.columns import ColumnMaker, outputs_by_name
 from sparkdata.exports.read.shards import open_shard, shards_at_once
 from sparkdata.messages import named, printable, quoted
 from sparkdata.model.arrays import NdArray

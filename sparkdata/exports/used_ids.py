@@ -13,7 +13,7 @@ from sparkdata.encoding.columns import Column
 from sparkdata.encoding.encoding import Encoding
 from sparkdata.exports.log.commit import Shard
 from sparkdata.exports.log.snapshot import Selection, Snapshot
-from sparkdata.exports.read.decoding import ColumnMaker, outputs_by_name
+from sparkdata.exports.read.columns import ColumnMaker, outputs_by_name
 from sparkdata.exports.read.shards import open_shard
 from sparkdata.exports.views import select
 from sparkdata.model.arrays import NdArray

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sparkdata.codec import versioning
-from sparkdata.errors import FormatError, SparkDataError
+from sparkdata.errors import FormatError, NotFoundError, SparkDataError
 from sparkdata.exports.log.folder import version_of
 from sparkdata.messages import Message, Option
 from sparkdata.storage.location import Location
@@ -41,6 +41,13 @@ def read_document(location: Location, parse: Callable[[Any], T], digest: str | N
         raise
     except (LookupError, AttributeError, TypeError, ValueError) as error:
         raise damaged_document(location, f"it is malformed ({error!r:.100})") from None
+
+
+def find_document(location: Location, parse: Callable[[Any], T]) -> T | None:
+    try:
+        return read_document(location, parse)
+    except NotFoundError:
+        return None
 
 
 def damaged_document(location: Location, problem: str) -> DamagedError:

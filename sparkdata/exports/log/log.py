@@ -20,6 +20,7 @@ from sparkdata.exports.log.documents import (
     DamagedError,
     damaged_document,
     encode_document,
+    find_document,
     read_document,
 )
 from sparkdata.exports.log.encodings import Encodings
@@ -56,9 +57,7 @@ class Log:
 
     def export_id(self) -> str | None:
         """None where no log was ever begun."""
-        with suppress(NotFoundError):
-            return read_document(self.folder.identity, lambda body: str(body["id"]))
-        return None
+        return find_document(self.folder.identity, lambda body: str(body["id"]))
 
     def check_usable(self) -> None:
         """Raises what begin() would, and writes nothing."""
@@ -113,9 +112,7 @@ class Log:
         return snapshot
 
     def read_checkpoint(self) -> Snapshot | None:
-        with suppress(NotFoundError):
-            return read_document(self.folder.checkpoint, partial(snapshot_from_json, self.root))
-        return None
+        return find_document(self.folder.checkpoint, partial(snapshot_from_json, self.root))
 
     def read_commit(self, version: int) -> Commit:
         location = self.folder.commit(version)

@@ -1,6 +1,5 @@
 """A folder that DL4J wrote, or a single file, seen as an export with one version."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +14,7 @@ from sparkdata.exports.log.snapshot import Snapshot, apply_commits
 from sparkdata.exports.read.reader import Reading, ShardReader
 from sparkdata.exports.read.requests import Tuning
 from sparkdata.model.arrays import NdArray
+from sparkdata.model.bad_row import source_order
 from sparkdata.model.kinds.base import AnyArray
 from sparkdata.model.schema import Schema, by_slot, infer_schema, row_shapes, unify
 from sparkdata.model.slots import Slot, container_of
@@ -81,7 +81,8 @@ def read_foreign(location: Location) -> Snapshot:
         raise NotFoundError(f"There is no export at {location}: it does not exist.")
     root = location if entry.is_folder else location.parent
     listed = root.entries() if entry.is_folder else []
-    files = sorted(filter(_is_data, listed), key=_number_order) if entry.is_folder else [entry]
+    files = list(filter(_is_data, listed)) if entry.is_folder else [entry]
+    files.sort(key=lambda file: source_order(file.location.name))  # 2.bin comes before 10.bin
     shards = tuple(shard for shard in map_requests(_describe, files) if shard.num_examples)
     if not shards:
         inside = [each.location.name for each in listed if each.is_folder]
@@ -102,12 +103,6 @@ def _seal(data: Buffer) -> bytes:
 def _is_data(entry: Entry) -> bool:
     name = entry.location.name
     return not entry.is_folder and name.endswith(".bin") and not name.startswith((".", "_"))
-
-
-def _number_order(entry: Entry) -> list[str | int]:
-    """dataset_2.bin comes before dataset_10.bin."""
-    pieces = re.split(r"([0-9]+)", entry.location.name)
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
 def _describe(entry: Entry) -> Shard:

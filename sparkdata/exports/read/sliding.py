@@ -80,7 +80,7 @@ class SlidingReader(ShardReader):
         firsts: NdArray = np.asarray(edges.searchsorted(starts, "right") - 1)
         ends: NdArray = np.asarray(edges.searchsorted(stops))
         arrays = self._file.read_runs(union(map(range, firsts.tolist(), ends.tolist())), tuning)
-        # A stretch is where one of the runs overlaps one series.
+        # An entry for each overlap of a run with a series.
         rows = runs(firsts, ends - firsts)
         starts = np.maximum(edges[rows], starts.repeat(ends - firsts))
         counts = np.minimum(edges[rows + 1], stops.repeat(ends - firsts)) - starts
@@ -89,11 +89,11 @@ class SlidingReader(ShardReader):
         if self._shapes:
             steps = skipped * self._stride + self._skipped, (counts - 1) * self._stride + self._span
             series, mask = _ragged(arrays.pop(self._slot)), arrays.pop(self._slot.mask, None)
-            part[SERIES] = _stretches(series, places, *steps)
+            part[SERIES] = _spans(series, places, *steps)
             for slot in [slot for slot in self._shapes if slot.is_mask][:1]:
                 shape, dtype = self._row_shapes[slot]
                 own = _ragged(full_mask(series, shape) if mask is None else mask)
-                own = _stretches(own, places, *steps)
+                own = _spans(own, places, *steps)
                 part[SERIES.mask] = replace(own, values=own.values.astype(dtype, copy=False))
         part[STRIDES] = np.column_stack([counts, np.full_like(counts, self._stride)])
         part |= {slot: rows_at(array, places).copy() for slot, array in arrays.items()}
@@ -103,7 +103,7 @@ def _ragged(array: Any) -> Ragged:
     return array if isinstance(array, Ragged) else Ragged.concatenate([array], array.dtype, 0)
 
 
-def _stretches(series: Ragged, rows: NdArray, skipped: NdArray, lengths: NdArray) -> Ragged:
+def _spans(series: Ragged, rows: NdArray, skipped: NdArray, lengths: NdArray) -> Ragged:
     """In memory of their own. They may overlap, so each gets a start and an end of its own."""
     starts = series.offsets[rows] + skipped
     pairs = replace(series, offsets=np.column_stack([starts, starts + lengths]).ravel())

@@ -16,7 +16,7 @@ from sparkdata.exports.log.commit import Commit, Shard
 from sparkdata.exports.log.encodings import StoredEncoding
 from sparkdata.exports.log.log import Log
 from sparkdata.exports.log.snapshot import Snapshot
-from sparkdata.exports.read.decoding import outputs_by_name
+from sparkdata.exports.read.columns import outputs_by_name
 from sparkdata.exports.used_ids import used_entries
 from sparkdata.exports.write.job import Job
 from sparkdata.model.arrays import NdArray

@@ -18,7 +18,7 @@ from sparkdata.encoding.cells.problems import Problems
 from sparkdata.encoding.cells.strings import Strings
 from sparkdata.encoding.columns import Column, Output
 from sparkdata.exports.filters import Predicate, evaluate
-from sparkdata.exports.read.decoding import side_by_side
+from sparkdata.exports.read.columns import side_by_side
 from sparkdata.model.bad_row import BadRow
 
 _ERASED = "Its reason and values were erased by a delete, which could not tell whose row it is."

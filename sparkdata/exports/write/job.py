@@ -12,12 +12,11 @@ from typing import Any, Self
 from sparkdata.errors import (
     CommitUnknownError,
     ExistsError,
-    NotFoundError,
     SparkDataError,
     StorageError,
 )
 from sparkdata.exports.log.commit import Commit, RejectedFile, Shard
-from sparkdata.exports.log.documents import encode_document, read_document
+from sparkdata.exports.log.documents import encode_document, find_document
 from sparkdata.exports.log.folder import job_of, new_job_id
 from sparkdata.exports.log.log import Log
 from sparkdata.exports.log.snapshot import Snapshot
@@ -122,9 +121,7 @@ class Job:
         return self.agreed_encoding()
 
     def agreed_encoding(self) -> dict[str, Any] | None:
-        with suppress(NotFoundError):
-            return read_document(self._agreed, dict)
-        return None
+        return find_document(self._agreed, dict)
 
     @contextmanager
     def _ended(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from pyspark import SparkContext
@@ -28,10 +28,8 @@ def spark_session(verbose: bool = False) -> SparkSession:
     A new one takes its master and resources from spark-submit, or else uses this machine's cores.
     It keeps Spark's log to itself unless `verbose`.
     """
-    try:
+    with suppress(PySparkException):
         return SparkSession.active()
-    except PySparkException:
-        pass
     builder = SparkSession.builder
     if running_context() or "SPARK_REMOTE" in os.environ:
         return builder.getOrCreate()

@@ -11,11 +11,11 @@ from pyspark.sql.types import StructField, StructType
 from sparkdata.encoding.columns import Column
 from sparkdata.exports.export import Export, encoding_if_any, snapshot_of
 from sparkdata.exports.log.commit import loaded_size
-from sparkdata.exports.read.decoding import ColumnMaker
+from sparkdata.exports.read.columns import ColumnMaker, outputs_by_name
 from sparkdata.exports.read.reader import ShardReader
 from sparkdata.exports.read.shards import open_shard
-from sparkdata.model.slots import Slot
 from sparkdata.sources.columnar.metadata import APPLIED
+from sparkdata.sources.pieces import in_groups
 from sparkdata.spark.runtime.session import check_arrow, pandas_unmentioned, prepare_session
 
 # A data source cannot ask for the number of cores.
@@ -29,10 +29,8 @@ class Scan:
         encoding = encoding_if_any(export)
         self._decoder = ColumnMaker(export.schema, encoding)
         self.schema: StructType = from_arrow_schema(self._decoder.schema)
-        outputs = {output.slot: output for output in encoding.outputs} if encoding else {}
-        for name, array in export.schema.items():
-            if output := outputs.get(Slot(array.role, array.name)):
-                _mark(self.schema[name], output.columns)
+        for name, output in outputs_by_name(export.schema, encoding).items():
+            _mark(self.schema[name], output.columns)
 
     def read(self, shards: Iterable[ShardReader]) -> Iterator[pa.RecordBatch]:
         for shard in shards:
@@ -54,14 +52,8 @@ def shard_groups(export: Export) -> Sequence[Sequence[ShardReader]]:
     snapshot = snapshot_of(export)
     share = sum(map(loaded_size, snapshot.shards)) // _PARTITIONS
     enough = min(max(share, _FEWEST_BYTES), _MOST_BYTES)
-    groups, size = [list[ShardReader]()], 0
-    for shard in snapshot.shards:
-        if size >= enough:
-            groups.append([])
-            size = 0
-        groups[-1].append(open_shard(snapshot, shard))
-        size += loaded_size(shard)
-    return groups
+    groups = in_groups(snapshot.shards, loaded_size, enough)
+    return [[open_shard(snapshot, shard) for shard in group] for group in groups] or [[]]
 
 
 def to_dataframe(export: Export, spark: Any) -> DataFrame:

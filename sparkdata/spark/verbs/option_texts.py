@@ -15,7 +15,14 @@ from sparkdata.encoding import options, subset
 from sparkdata.encoding.specs import categorical, media, numbers
 from sparkdata.encoding.specs import text as text_specs
 from sparkdata.errors import UsageError
-from sparkdata.exporting.keywords import declared, listed_columns, listed_items, with_defaults
+from sparkdata.exporting.keywords import declared, with_defaults
+from sparkdata.exporting.short_forms import (
+    column_or_columns,
+    listed_columns,
+    listed_items,
+    pack_arguments,
+    subset_arguments,
+)
 from sparkdata.messages import quoted
 
 _SPARKS_OWN = {"path", "checkpointlocation", "queryname"}
@@ -72,17 +79,15 @@ def _value(name: str, hint: Any, text: str) -> Any:
         return text
     if not _IS_PYTHON.match(text):
         if hint is Any:
-            columns = listed_columns([text])
-            return columns[0] if len(columns) == 1 else columns
+            return column_or_columns([text])
         if name == "extras":
             return {str(column): column for column in listed_columns([text])}
         if name == "classes":
             return listed_items([text])
         if name == "pack":
-            length, _, too_long = text.partition(":")
-            return text_specs.Pack(int(length), too_long or None)  # type: ignore[arg-type]
+            return text_specs.Pack(**pack_arguments(text))
         if name == "subset":
-            return subset.Subset(*map(float, re.split("[:,]", text)))  # type: ignore[arg-type]
+            return subset.Subset(**subset_arguments(text))
     return _evaluated(ast.parse(text.strip(), mode="eval").body)
 
 

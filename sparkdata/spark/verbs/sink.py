@@ -96,7 +96,7 @@ class _Sink:
         outcome = result_or_refusal(partial(self._attempt, new_values := Survey()), iterator)
         return _Report(self._job, outcome, query_id, new_values)
 
-    def _counted(self, chunks: Iterator[Chunk], new_values: Survey) -> Iterator[Chunk]:
+    def _surveyed(self, chunks: Iterator[Chunk], new_values: Survey) -> Iterator[Chunk]:
         """A stream stores new values as unseen, so only a batch write looks for them."""
         plan = self._plan.growing() if isinstance(self, BatchSink) else self._plan
         for chunk in chunks:
@@ -105,7 +105,7 @@ class _Sink:
             yield chunk
 
     def _attempt(self, new_values: Survey, batches: Iterator[pa.RecordBatch]) -> list[Written]:
-        chunks = self._counted(chunks_of_batches(filter(len, batches)), new_values)
+        chunks = self._surveyed(chunks_of_batches(filter(len, batches)), new_values)
         if (first := next(chunks, None)) is None:
             return [Written()]
 
