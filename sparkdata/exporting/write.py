@@ -284,10 +284,13 @@ def _check_rows(results: list[Written], request: Request, is_stream: bool, mode:
         if isinstance(expected, int) and counts and counts.num_classes != expected:
             raise DataError(f"num_classes is {expected}, but the labels have {counts.num_classes}.")
     rejected = sum(file.num_rows for result in results for file in result.rejected)
-    if any(result.shards for result in results) or (rejected and is_stream):
+    if any(result.shards for result in results):
         return
     if rejected:
         first = next(result.first_bad_row for result in results if result.first_bad_row)
+        if is_stream:  # it must go on, but the options may be wrong for every batch
+            logger.warning("Every row of a batch is bad, and is skipped. First: %s", first)
+            return
         raise DataError(f"There are no rows to export: all {rejected:,} are bad. First: ", first)
     if mode == "replace":
         return

@@ -176,7 +176,7 @@ def test_replays_are_known_after_an_overwrite(spark, out):
     assert_each_once(out, range(10, 14))
 
 
-def test_skipping_keeps_a_bad_row_from_blocking_the_stream(spark, out):
+def test_skipping_keeps_a_bad_row_from_blocking_the_stream(spark, out, caplog):
     batches = [["0,0", "1,9", "2,2"], ["x,0"], ["3,0"]]
     frames = [spark.createDataFrame([(line,) for line in b], "value string") for b in batches]
     options = {"reader": sd.CSVRecordReader(header=False), "label": 1, "num_classes": 3}
@@ -188,6 +188,8 @@ def test_skipping_keeps_a_bad_row_from_blocking_the_stream(spark, out):
     export = sd.open_export(out)
     assert (row_ids(export), export.num_rejected) == ([0, 2, 3], 2)
     assert export.class_counts == {0: 2, 1: 0, 2: 1}
+    (warning,) = [each for each in caplog.messages if "Every row of a batch is bad" in each]
+    assert 'expected a number, found "x"' in warning
 
 
 def test_what_a_first_batch_cannot_settle_is_refused(spark, out):
