@@ -216,7 +216,8 @@ def _refusal(column: Column, kind: pa.DataType) -> str:
         return f"{found}, but {expectation}"
     if_lists = IF_LISTS * is_text(kind)
     if column.steps and not is_list(kind):
-        return f"{found}, but a sequence must be a list.{if_lists}"
+        if_steps = "If each row is one step, group the rows into lists first."
+        return f"{found}, but a sequence must be a list. {if_steps}{if_lists}"
     if column.is_multi_hot:
         return f"{found}, but a multi-hot column must be a list of single values.{if_lists}"
     if has_numbers(kind):

@@ -109,7 +109,8 @@ def column_key(key: Any) -> ColumnKey:
         return str(key)
     if isinstance(key, Integral) and not isinstance(key, bool):
         return int(key)
-    raise UsageError(f"Expected a column's name or index, found {shown(key)}.")
+    hint = " For several columns, make a list with a spec for each." * isinstance(key, list | tuple)
+    raise UsageError(f"Expected a column's name or index, found {shown(key)}.{hint}")
 
 
 def is_variant(kind: pa.DataType) -> bool:

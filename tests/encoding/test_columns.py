@@ -78,7 +78,8 @@ def test_named_arrays_keep_their_order_and_types():
         (pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())), "x", "columns of their own"),
         (pa.nulls(1, pa.month_day_nano_interval()), "x", "no numeric meaning"),
         ([["a"]], sd.Categorical("x"), 'sd.Sequence(sd.Categorical("x"))'),
-        ([1], sd.Sequence("x"), "must be a list"),
+        ([1], sd.Sequence("x"), "must be a list. If each row is one step, group the rows"),
+        (["a.wav"], sd.Audio("x", sample_rate=8000), "read them into a binary column"),
         ([1], sd.Array("x"), "must be a list or a vector"),
         (["a.png"], sd.Image("x", size=8), "ImageRecordReader"),
         ([1], "xx", 'Did you mean "x"?'),
@@ -91,6 +92,13 @@ def test_named_arrays_keep_their_order_and_types():
 def test_refusals_name_the_remedy(values, spec, remedy):
     with refused(remedy):
         plan({"x": values}, features=spec)
+
+
+def test_a_gap_in_a_sequence_names_the_spec_that_fills_it():
+    table = {"x": [[1.5, None]]}
+    (row,) = run(table, features=sd.Sequence("x")).bad_rows
+    assert "sd.Sequence(column, fill=0)" in row.reason
+    assert_array(encode(table, features=sd.Sequence("x", fill=0)).features, [[1.5, 0]])
 
 
 def test_a_repeated_name_is_refused_only_if_it_is_used():
@@ -107,7 +115,7 @@ def test_a_repeated_name_is_refused_only_if_it_is_used():
         (lambda: sd.Numeric("x", dtype="int32", log1p=True), "needs a float dtype"),
         (lambda: sd.Numeric("x", fill="mode"), "finite number"),
         (lambda: sd.Numeric("x", fill=-1, log1p=True), "above -1"),
-        (lambda: sd.Numeric(["x", "y"]), "name or index"),
+        (lambda: sd.Numeric(["x", "y"]), "a list with a spec for each"),
         (lambda: sd.Categorical("x", hash_buckets=1), "at least 2"),
         (lambda: sd.Categorical("x", hash_buckets=8, min_count=2), "needs no vocabulary"),
         (lambda: sd.Array("x", shape=(2, -1)), "size in shape"),

@@ -36,8 +36,8 @@ class Images(Cell):
         return is_bytes(kind)
 
     def expectation(self, kind: pa.DataType) -> str:
-        hint = " For a folder of files, use an ImageRecordReader." if is_text(kind) else ""
-        return f"an image must be the bytes of its file.{hint}"
+        hint = " If these are paths, read them into a binary column, or use an ImageRecordReader."
+        return f"an image must be the bytes of its file.{hint * is_text(kind)}"
 
     def encode(self, array: pa.Array, dtype: np.dtype[Any], problems: Problems) -> NdArray | Blobs:
         """Pixels as [rows, values], or the bytes of their files."""

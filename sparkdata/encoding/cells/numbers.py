@@ -28,7 +28,7 @@ _LIKE_A_DATE = r"\s*(\d{1,4}([-/.]\d\d?[-/.]|[- ]\pL{3,9}\.?[- ])|\pL{3,9} \d\d?
 _NOT_A_DATE = "Dates must exist, and be written as 2024-01-31 or 2024-01-31 23:59:00."
 _MISSING = phrase(
     "To replace such values, give a fill, as in {}.",
-    Option("fill", 0, "features=[sd.Numeric(..., fill=0)]"),
+    Option("fill", 0, "sd.Numeric(..., fill=0) or sd.Sequence(column, fill=0)"),
 )
 _INEXACT = column_spec("exact=False")
 _CLIP = phrase("To raise such values, use {}.", column_spec("sd.Numeric(column, clip=(0, None))"))

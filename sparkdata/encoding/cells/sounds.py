@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from sparkdata.encoding.buffers import is_bytes
+from sparkdata.encoding.buffers import is_bytes, is_text
 from sparkdata.encoding.cells.cell import Cell
 from sparkdata.encoding.cells.problems import Problems, report_failures
 from sparkdata.encoding.cells.strings import Strings
@@ -33,7 +33,8 @@ class Sounds(Cell):
         return is_bytes(kind)
 
     def expectation(self, kind: pa.DataType) -> str:
-        return "a sound must be the bytes of its file."
+        hint = " If these are paths, read them into a binary column, or export their folder."
+        return f"a sound must be the bytes of its file.{hint * is_text(kind)}"
 
     def encode(self, array: pa.Array, dtype: np.dtype[Any], problems: Problems) -> Blobs:
         failures = {}
