@@ -58,7 +58,7 @@ class Cell(ABC):
         """A row for each value. A bad value is added to `problems`, and gets a placeholder."""
 
     def to_json(self) -> dict[str, Any]:
-        """By default its fields, of which one is `kind`. docs/columns.md gives the format."""
+        """By default its fields, of which one is `kind`. docs/format.md gives the format."""
         return {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(self).items()}
 
     @classmethod
