@@ -23,6 +23,13 @@ def padded(rows, pad, dtype):
     return out
 
 
+def sequences(folder, rows, layout, dtype):
+    """In shards of several blocks."""
+    options = {"layout": "compact", "compression": "zstd" if layout == "zstd" else None}
+    spec = sd.Sequence("ids", dtype=dtype)
+    return sd.export({"ids": rows}, folder, features=spec, batch_size=400, **options)
+
+
 def first_batch(loader):
     """On the host, with each array that went to the device for it."""
     device, sent = loader._pipeline.device, []
@@ -70,7 +77,7 @@ def test_padded_sequences(tmp_path, device, dtype, low, high, pad, width):
 @LAYOUTS
 def test_jagged_sequences(tmp_path, device, layout):
     rows = documents(0, 50_000, 400, 900)  # several blocks
-    export = write_table(tmp_path, {"ids": rows}, layout, features=sd.Sequence("ids", dtype="i8"))
+    export = sequences(tmp_path, rows, layout, "i8")
     loader = sd.DataLoader(export, 400, device=device, device_memory=0, jagged=["features"])
     batch, sent = first_batch(loader)
     assert_same_bits(batch.features.values, np.concatenate(rows))
@@ -83,7 +90,7 @@ def test_jagged_sequences(tmp_path, device, layout):
 def test_blocks_and_windows_of_different_widths(tmp_path, device, layout, dtype):
     ends = [(0, 9), (-5, 99), (7, 7), (300, 60_000), (-70_000, 70_000), (0, 9)]
     rows = [row for low, high in ends for row in documents(low, high, 150, 200)]
-    export = write_table(tmp_path, {"ids": rows}, layout, features=sd.Sequence("ids", dtype=dtype))
+    export = sequences(tmp_path, rows, layout, dtype)
     memory = {"device_memory": 0} if device else {}
     for window in ("100KB", "9MB"):
         loader = sd.DataLoader(export, 70, device=device, shuffle_window=window, **memory)
