@@ -1,6 +1,7 @@
 """What a loader asks of a device: to allocate, upload, fence and run kernels. No more."""
 
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -99,6 +100,13 @@ class Device:
             return np.empty(shape, dtype)
         return borrow(self.pinned, size).view(dtype).reshape(shape)
 
+    def host_copy(self, array: NdArray, dtype: np.dtype[Any] | None = None) -> NdArray:
+        """In a `host_array`. By default it has the array's type, in the machine's byte order."""
+        dtype = array.dtype.newbyteorder("=") if dtype is None else dtype
+        copy = self.host_array(array.shape, dtype)
+        copy[...] = array
+        return copy
+
     @contextmanager
     def working(self) -> Iterator[Fence]:
         """One thread at a time. The fence follows all that was queued."""
@@ -148,8 +156,7 @@ class Device:
     def _staged(self, array: NdArray) -> NdArray:
         """In pinned memory, which is not used again before the present fence is over."""
         if not (is_borrowed(array) and array.flags.c_contiguous):
-            array, given = self.host_array(array.shape, array.dtype), array
-            array[...] = given
+            array = self.host_copy(array, array.dtype)
         self._fences[-1].sources.append(array)
         return array
 
@@ -157,3 +164,8 @@ class Device:
         while self._fences and (len(self._fences) > most or self._fences[0].is_over()):
             self._fences[0].wait()
             self._fences.popleft()
+
+
+def visible_gpus() -> list[str]:
+    """The machine's names for the GPUs that this process is limited to, if it is."""
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(",", " ").split()

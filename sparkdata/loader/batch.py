@@ -49,6 +49,11 @@ def plain_arrays(arrays: Iterable[Any]) -> list[Any]:
     return parts
 
 
+def total_bytes(arrays: Iterable[Any]) -> int:
+    """At least 1, so that a runner knows that it has been told."""
+    return max(sum(held_bytes(arrays, True)), 1)
+
+
 def held_bytes(arrays: Iterable[Any], is_host: bool) -> tuple[int, int]:
     """On the host and on the device. With `is_host`, tensors lie in the host's memory."""
     held = [0, 0]

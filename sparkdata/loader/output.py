@@ -9,16 +9,12 @@ import numpy as np
 from sparkdata.arguments import did_you_mean, refusal, shown
 from sparkdata.devices.device import Device
 from sparkdata.errors import UsageError
-from sparkdata.loader.stages.causal_lm import (
-    CAUSAL_LM,
-    CausalLm,
-    check_documents_apart,
-    check_padding_ignored,
-    may_learn_padding,
-)
-from sparkdata.messages import Option, phrase, quoted
+from sparkdata.loader.stages.causal_lm import CAUSAL_LM, CausalLm
+from sparkdata.messages import Option, column_spec, phrase, quoted
+from sparkdata.model.arrays import NdArray
 from sparkdata.model.containers import DataSet, MultiDataSet, flatten
-from sparkdata.model.packed import has_documents, is_packed
+from sparkdata.model.packed import POSITION_IDS, SEGMENT_IDS, has_documents, is_packed
+from sparkdata.model.padding import NO_LOSS
 from sparkdata.model.schema import Schema, row_shapes
 from sparkdata.model.slots import Slot
 
@@ -27,6 +23,7 @@ HostStep: TypeAlias = Callable[[Any, Sequence[int]], list[Any]]
 
 _FORMS = ("dataset", "tuple", "dict", "causal_lm")
 _PAIR = ("features", "labels")
+_USE_CAUSAL_LM = phrase(" Pass {}, which keeps them apart.", CAUSAL_LM)
 
 
 class OutputForm:
@@ -72,13 +69,14 @@ class OutputForm:
         shapes = {s: shape for s, (shape, _) in row_shapes(schema).items() if s not in masks}
         keys = self._keys(tuple(shapes))
         if not is_packed(schema):
-            return self._checked if may_learn_padding(keys, shapes) else None
-        check_documents_apart(keys, {s: np.empty((0, *shape)) for s, shape in shapes.items()})
+            return self._checked if _may_learn_padding(keys, shapes) else None
+        _check_documents_apart(keys, {s: np.empty((0, *shape)) for s, shape in shapes.items()})
         return self._checked if "input_ids" in keys and "labels" in keys else None
 
     def _checked(self, group: Any, cuts: Sequence[int]) -> list[Any]:
         keys = self._keys(tuple(arrays := flatten(group)))
-        (check_documents_apart if has_documents(arrays) else check_padding_ignored)(keys, arrays)
+        check = _check_documents_apart if has_documents(arrays) else _check_padding_ignored
+        check(keys, arrays)
         return [group[a:b] for a, b in pairwise([0, *cuts, None])] if cuts else [group]
 
     def _keys(self, slots: tuple[Slot, ...]) -> dict[Any, Slot]:
@@ -136,3 +134,62 @@ class OutputForm:
             "the labels are. ",
             phrase("Leave it out, and let the dataset or {collate_fn} return a {}.", self._form),
         )
+
+
+def _check_documents_apart(keys: Mapping[Any, Slot], arrays: Mapping[Slot, Any]) -> None:
+    """Refuses packed rows under Hugging Face's names, if its models would mix their documents."""
+
+    def refusal(cause: str) -> UsageError:
+        return UsageError(Option("output"), f" gives packed rows {cause}.", _USE_CAUSAL_LM)
+
+    if "attention_mask" in keys and arrays[keys["attention_mask"]].ndim == 2:
+        raise refusal(
+            'an "attention_mask", which models take for a mask of padding. With it they ignore '
+            "position_ids, and documents attend to each other"
+        )
+    if "input_ids" not in keys or "labels" not in keys:
+        return
+    if not has_documents(keys.values()):
+        raise refusal("no position_ids, so documents would attend to and predict each other")
+    ids, labels = arrays[keys["input_ids"]], arrays[keys["labels"]]
+    is_causal = keys["input_ids"] == keys["labels"]
+    if ids.shape == labels.shape and ids.ndim == 2:
+        # Labels that are not their tokens are tags, or are shifted already.
+        is_inner = (labels != NO_LOSS) & ~_first_tokens(arrays)
+        is_causal |= is_inner.any() and (labels == ids)[is_inner].all()
+    if is_causal:
+        raise refusal(
+            f'their own tokens as "labels". Documents stay apart only with {NO_LOSS} in padding '
+            "and at each one's first token, and with the model's cache off"
+        )
+
+
+def _may_learn_padding(keys: Mapping[Any, Slot], slots: Collection[Slot]) -> bool:
+    """Hugging Face's losses heed no mask. One under a name of the user's is for their own loss."""
+    if "input_ids" not in keys or "labels" not in keys:
+        return False
+    handed = [slot for key, slot in keys.items() if not str(key).endswith("attention_mask")]
+    return keys["labels"].mask in slots and keys["labels"].mask not in handed
+
+
+def _check_padding_ignored(keys: Mapping[Any, Slot], arrays: Mapping[Slot, Any]) -> None:
+    if not _may_learn_padding(keys, arrays):
+        return
+    labels, mask = arrays[keys["labels"]], arrays[keys["labels"].mask]
+    is_ids = labels.dtype.kind in "iu" and labels.shape == mask.shape
+    if is_ids and (labels[mask == 0] != NO_LOSS).any():
+        raise UsageError(
+            Option("output"),
+            f' gives "labels" whose padding is not {NO_LOSS}, so a model would learn it. Pass ',
+            CAUSAL_LM,
+            " for a causal model. For another, export the labels with ",
+            column_spec(f"sd.Sequence(column, pad_value={NO_LOSS})"),
+            ".",
+        )
+
+
+def _first_tokens(arrays: Mapping[Slot, NdArray]) -> NdArray:
+    """Of each packed document. Any step of the padding may count as one."""
+    if POSITION_IDS in arrays:
+        return np.asarray(arrays[POSITION_IDS] == 0)
+    return np.asarray(np.diff(arrays[SEGMENT_IDS], prepend=0) != 0)

@@ -5,20 +5,18 @@ from functools import partial
 from itertools import chain
 from typing import Any, Protocol
 
+import numpy as np
+
 from sparkdata.devices.choice import open_device
 from sparkdata.devices.host import HostDevice
 from sparkdata.errors import UsageError
 from sparkdata.exports.log.snapshot import Snapshot
+from sparkdata.loader.array_options import check_bucket_by, check_pad_to, jagged_slots
 from sparkdata.loader.batch import Batch, held_bytes, plain_arrays
 from sparkdata.loader.cores import cores_for_rank
 from sparkdata.loader.mapstyle.nests import flattened, value_of
 from sparkdata.loader.mix import Mix, snapshots_of
-from sparkdata.loader.options import (
-    Options,
-    check_bucket_by,
-    check_pad_to,
-    jagged_slots,
-)
+from sparkdata.loader.options import Options
 from sparkdata.loader.order.permutations import derive_key
 from sparkdata.loader.output import HostStep, OutputForm
 from sparkdata.loader.planner import Plan
@@ -36,7 +34,6 @@ from sparkdata.model.slots import Slot
 from sparkdata.transforms.boxes import object_slots, with_masks
 from sparkdata.transforms.steps import Steps
 
-_HOST = HostDevice()
 _ON_DEVICE = Option("decode", "device")
 
 
@@ -92,10 +89,9 @@ class Pipeline:
         schema = with_sounds_decoded(data.schema)
         device = HostDevice() if self._output_step(schema, jagged) else device
         plan = Plan(self._steps, device, schema)
-        plan.later_ids = later_ids(schema, snapshots_of(data), id_sizes)
         is_plain = options.transform is None and not self._steps
-        plan.is_for_causal_lm = is_plain and options.output == "causal_lm"
-        plan.adopt(schema, jagged)
+        later_ranges = later_ids(schema, snapshots_of(data), id_sizes)
+        plan.adopt(jagged, later_ranges, is_plain and options.output == "causal_lm")
         if self._engine and not plan.as_stored >= set(plan.decodings):
             raise UsageError(
                 _ON_DEVICE,
@@ -134,8 +130,8 @@ class Pipeline:
     def receive(self, batch: Batch) -> Any:
         """All that the caller's thread does for a batch that is ready."""
         if batch.fence:
-            arrays = (a for a in plain_arrays(batch.arrays.values()) if not hasattr(a, "flat"))
-            self.device.hand_over(arrays, batch.fence)
+            arrays = plain_arrays(batch.arrays.values())
+            self.device.hand_over((a for a in arrays if not isinstance(a, np.ndarray)), batch.fence)
         value = self._output(value_of(batch, self.device))
         self._meter.batches += 1
         return value
@@ -159,10 +155,10 @@ class Pipeline:
             yield Stage(name := "gather", Gatherer(plan, options.pad_to or 1))
         if plan.later_ids:
             yield _stage(name, partial(without_later_ids, plan.later_ids))
-        if any(each.moves for each in plan.followers.values()):
-            from sparkdata.loader.stages.followers import follow_images
+        if any(each.moves for each in plan.annotations.values()):
+            from sparkdata.loader.stages.boxes import move_annotations
 
-            yield _stage(name, partial(follow_images, plan, seed))
+            yield _stage(name, partial(move_annotations, plan, seed))
         if plan.sounds:
             from sparkdata.loader.stages.sounds import SoundDecoder
 
@@ -223,7 +219,7 @@ def _through(
     """Finishes each batch on the host. What `step` makes of it goes on to the plan's device."""
     batches = []
     for part in chain.from_iterable(map(on_host.deliver, group)) if on_host else group:
-        for number, value in enumerate(step(value_of(part, _HOST), part.edges[1:-1]), part.step):
+        for number, value in enumerate(step(value_of(part), part.edges[1:-1]), part.step):
             arrays, nest = flattened(value, plan, is_owned=True)
             batches.append(Batch(arrays, None, part.epoch, number, (0, 0), nest))
     return batches

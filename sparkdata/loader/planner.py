@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from sparkdata.model.kinds.registry import kind_of
 from sparkdata.model.schema import Schema, by_slot, numeric_arrays, row_shapes
 from sparkdata.model.slots import Slot
 from sparkdata.transforms.augmentation import Move, Shape, geometry_of, padding_of
-from sparkdata.transforms.boxes import Followers, followers_of
+from sparkdata.transforms.boxes import Annotations, annotations_of
 from sparkdata.transforms.colour import Jitter, Paint
 from sparkdata.transforms.decodings import Decoding, decodings_of
 from sparkdata.transforms.draws import Draws
@@ -43,27 +42,34 @@ class Plan:
     def __init__(self, steps: Steps, device: Device, schema: Schema | None = None) -> None:
         self.steps, self.device, self.schema = steps, device, schema
         self.decodings: Mapping[Slot, Decoding] = {}
-        self.followers: Mapping[Slot, Followers] = {}
+        self.annotations: Mapping[Slot, Annotations] = {}
         self.sounds = (
             {s: a._sound for s, a in by_slot(schema).items() if a._sound} if schema else {}
         )
         self.dtypes: dict[Slot, np.dtype[Any]] = {}  # to deliver; stored numbers may be narrower
         self.as_stored: set[Slot] = set()  # the arrays that the device, or causal_lm, widens
         self.jagged: Collection[Slot] = ()
-        self.later_ids: Mapping[Slot, NdArray] = {}  # which the host replaces; set before adopt()
-        self.is_for_causal_lm = False  # with no step before that; also set before adopt()
+        self.later_ids: Mapping[Slot, NdArray] = {}  # which the host replaces
+        self.is_for_causal_lm = False  # with no step before that
         self.row_bytes = 0  # of the arrays of a fixed shape, at their largest
         self._chains: dict[tuple[Slot, ...], dict[Slot, Chain]] = {}
 
-    def adopt(self, schema: Schema, jagged: Collection[Slot]) -> None:
+    def adopt(
+        self, jagged: Collection[Slot], later_ids: Mapping[Slot, NdArray], is_for_causal_lm: bool
+    ) -> None:
         """The arrays will come as the schema says. Refuses steps that do not suit them."""
-        self.jagged = jagged
+        assert self.schema
+        schema, self.jagged = self.schema, jagged
+        self.later_ids, self.is_for_causal_lm = later_ids, is_for_causal_lm
         described, shapes = numeric_arrays(schema), row_shapes(schema)
         given = self.steps.of(list(described), schema)
-        self.followers, self.decodings = followers_of(schema, given), decodings_of(schema, given)
+        self.annotations, self.decodings = (
+            annotations_of(schema, given),
+            decodings_of(schema, given),
+        )
         shapes |= {slot: (each.shape, each.dtype) for slot, each in self.decodings.items()}
         chains = self.chains(described)
-        for slot in (slot for slot, each in self.followers.items() if each.has_mask):
+        for slot in (slot for slot, each in self.annotations.items() if each.has_mask):
             shapes[slot.mask] = shapes[slot][0][1:], MASK_DTYPE  # near enough, for `row_bytes`
         for slot, (row, dtype) in shapes.items():
             if dtype.hasobject:
@@ -91,7 +97,7 @@ class Plan:
             steps = self.steps.of(key, self.schema)
             for slot, decoding in self.decodings.items():
                 steps[slot] = steps.get(slot, [])[len(decoding.moves) :]
-            for slot in (slot for each in self.followers.values() for slot in each.boxes):
+            for slot in (slot for each in self.annotations.values() for slot in each.boxes):
                 steps.pop(slot, None)  # if named, they are the image's
             self._chains[key] = {slot: _chain_of(own) for slot, own in steps.items() if own}
         return self._chains[key]
@@ -99,6 +105,11 @@ class Plan:
     def narrows(self, slot: Slot) -> bool:
         """Whether the host may make this array in a narrower type than it will have."""
         return slot in self.as_stored and _can_widen_to(self.dtypes[slot])
+
+    def allocate(self, slot: Slot, shape: Shape, dtype: np.dtype[Any]) -> NdArray:
+        """Pinned, if the next to read it is the device."""
+        is_uploaded = (self.device.is_host or slot in self.as_stored) and not dtype.hasobject
+        return (self.device.host_array if is_uploaded else np.empty)(shape, dtype)
 
     def count_on_host(self, kernels: Sequence[Kernel], dtype: np.dtype[Any]) -> int:
         """How many of these kernels must run on the host, before the device can take the rest."""
@@ -122,7 +133,7 @@ def kernels_of(
     """The fewest that take numbers as they are stored to `dtype`, and through built-in steps."""
     needs_own = stored.newbyteorder("=") != dtype or not (stored.isnative or steps)
     kernels = [Kernel(shape, dtype)] if needs_own else []
-    for moves, paint, scaling in _passes(steps):
+    for moves, paint, scaling in _by_kernel(steps):
         kernel = Kernel(shape, dtype)
         if moves:
             size = shape[-2:]
@@ -152,14 +163,12 @@ def check_jagged(slot: Slot, steps: Sequence[Step], is_sparse: bool) -> None:
 
 
 def _chain_of(steps: list[Step]) -> Chain:
-    start = len(list(takewhile(lambda step: not isinstance(step, Call), steps)))
-    if start == len(steps):
-        return Chain(after=steps)
-    stop = max(number for number, step in enumerate(steps, 1) if isinstance(step, Call))
+    calls = [number for number, step in enumerate(steps) if isinstance(step, Call)]
+    start, stop = (calls[0], calls[-1] + 1) if calls else (0, 0)
     return Chain(steps[:start], steps[start:stop], steps[stop:])
 
 
-def _passes(steps: Sequence[Step]) -> Iterator[tuple[list[Move], Paint | None, Scaling | None]]:
+def _by_kernel(steps: Sequence[Step]) -> Iterator[tuple[list[Move], Paint | None, Scaling | None]]:
     """Groups steps into kernels: a paint, or moves of which at most one resizes; then a scaling."""
     moves: list[Move] = []
     paint = None

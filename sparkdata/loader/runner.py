@@ -69,7 +69,7 @@ class Task:
     lane: Lane
     priority: float  # the lowest goes first
     blockers: int = 0
-    followers: list["Task"] = field(default_factory=list)
+    dependents: list["Task"] = field(default_factory=list)
     result: Any = None
     error: BaseException | None = None  # its own, or that of a task before it
     is_counted: bool | None = None  # in the budget; None until it begins
@@ -139,7 +139,7 @@ class Runner:
         return [value for value in values if value is not None and value is not _END]
 
     def expect(self, size: int) -> None:
-        """An item takes so many bytes."""
+        """An item takes so many bytes, which bounds how many are made ahead."""
         if self._limits.ahead is None and size > self._largest:
             with self._lock:
                 self._largest, fitting = size, self._limits.memory // size - _ALSO_HELD
@@ -384,7 +384,7 @@ class Runner:
             if earlier.ended:
                 task.error = task.error or earlier.error
             else:
-                earlier.followers.append(task)
+                earlier.dependents.append(task)
                 task.blockers += 1
         if not task.blockers:
             self._queue(task)
@@ -423,11 +423,12 @@ class Runner:
             self._add(task, [inner])
             return
         task.ended = time.perf_counter()
-        for follower in task.followers:
-            follower.error, follower.blockers = follower.error or task.error, follower.blockers - 1
-            if not follower.blockers:
-                self._queue(follower)
-        task.followers.clear()
+        for dependent in task.dependents:
+            dependent.error = dependent.error or task.error
+            dependent.blockers -= 1
+            if not dependent.blockers:
+                self._queue(dependent)
+        task.dependents.clear()
         if task.bell:
             task.bell.put(None)
 

@@ -281,12 +281,19 @@ def probability(name: str, value: Any) -> float:
 
 
 def range_of(name: str, value: Any) -> tuple[float, float]:
-    is_pair = isinstance(value, tuple | list) and len(value) == 2
-    if not (is_pair and all(isinstance(end, Real) for end in value)) or not (
-        0 <= value[0] <= value[1] < math.inf and value[name == "scale"] > 0
-    ):
+    low, high = pair_of_numbers(value)
+    must_be_positive = high if name == "scale" else low  # an area may begin at 0, a ratio may not
+    if not (0 <= low <= high and must_be_positive > 0):
         raise refusal(name, "(low, high), with 0 < low <= high", value)
-    return float(value[0]), float(value[1])
+    return low, high
+
+
+def pair_of_numbers(value: Any) -> tuple[float, float]:
+    """Two finite ones, or else NaNs, which lie in no range."""
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    if is_pair and all(isinstance(end, Real) and math.isfinite(end) for end in value):
+        return float(value[0]), float(value[1])
+    return math.nan, math.nan
 
 
 def _pair(name: str, value: Any, minimum: int) -> tuple[int, int]:

@@ -19,7 +19,7 @@ from sparkdata.transforms.steps import Step
 _THINNEST = 1e-3  # pixels. Less is what rounding leaves of a box that ends where a crop begins
 
 
-class Followers(NamedTuple):
+class Annotations(NamedTuple):
     """Of one array of images."""
 
     moves: Sequence[Move]
@@ -36,7 +36,7 @@ def object_slots(schema: Schema) -> set[Slot]:
     return {slot for slot, array in by_slot(schema).items() if kind_of(array).lists_objects}
 
 
-def followers_of(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> dict[Slot, Followers]:
+def annotations_of(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> dict[Slot, Annotations]:
     """By image. Refuses steps that would take boxes or a mask apart from it."""
     arrays, objects, found = by_slot(schema), object_slots(schema), {}
     classes = {slot for slot in objects if arrays[slot].kind == "box_classes"}
@@ -55,7 +55,7 @@ def followers_of(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> dict[S
         if has_mask and arrays[slot].mask_shape:
             raise UsageError(f"sd.PadToBatch would add a mask, but {slot} has one. Leave it out.")
         if has_mask or (slot == image and objects):
-            found[slot] = Followers(moves, boxes if slot == image else {}, has_mask)
+            found[slot] = Annotations(moves, boxes if slot == image else {}, has_mask)
     moves = list(found[image].moves) if image in found else []
     for slot in objects & steps.keys():
         if slot in classes or list(map(repr, steps[slot])) != list(map(repr, moves)):
@@ -63,7 +63,9 @@ def followers_of(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> dict[S
                 f"No step is for {slot} itself: boxes move with their image. ",
                 phrase("Name only the image, or change the boxes in a {}.", Option("transform")),
             )
-    for slot in classes - set(boxes.values()) if not all(m.keeps_size for m in moves) else ():
+    without_boxes = classes - set(boxes.values())
+    if without_boxes and not all(move.keeps_size for move in moves):
+        slot = min(without_boxes)
         raise UsageError(f"A crop drops {slot} with their boxes. Select the boxes too.")
     return found
 
@@ -71,6 +73,6 @@ def followers_of(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> dict[S
 def with_masks(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> Schema:
     """With those that PadToBatch adds."""
     arrays = by_slot(schema)
-    for slot in (slot for slot, each in followers_of(schema, steps).items() if each.has_mask):
+    for slot in (slot for slot, each in annotations_of(schema, steps).items() if each.has_mask):
         arrays[slot] = replace(arrays[slot], mask_shape=(None, None))
     return Schema(arrays.values(), container_of(schema))

@@ -14,7 +14,14 @@ import numpy as np
 from sparkdata.arguments import refusal
 from sparkdata.errors import DataError
 from sparkdata.model.arrays import NdArray
-from sparkdata.transforms.augmentation import Shape, anywhere, probability, range_of, tried_sizes
+from sparkdata.transforms.augmentation import (
+    Shape,
+    anywhere,
+    pair_of_numbers,
+    probability,
+    range_of,
+    tried_sizes,
+)
 from sparkdata.transforms.draws import Draws
 
 Amount = float | tuple[float, float]
@@ -145,12 +152,10 @@ def _factors(name: str, amount: Any) -> tuple[float, float] | None:
     ends: Any = 0 if amount is None else amount
     if isinstance(ends, Real):
         ends = max(plain - float(ends), least), plain + float(ends)
-    is_pair = isinstance(ends, tuple | list) and len(ends) == 2
-    if not (is_pair and all(isinstance(end, Real) and math.isfinite(end) for end in ends)) or not (
-        least <= ends[0] <= ends[1] <= most
-    ):
+    low, high = pair_of_numbers(ends)
+    if not least <= low <= high <= most:
         expected = "a number from 0, or (low, high) with 0 <= low <= high"
         if name == "hue":
             expected = "a number from 0 to 0.5, or (low, high) within -0.5 and 0.5"
         raise refusal(name, expected, amount)
-    return None if ends[0] == ends[1] == plain else (float(ends[0]), float(ends[1]))
+    return None if low == high == plain else (low, high)

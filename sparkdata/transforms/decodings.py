@@ -24,12 +24,16 @@ class Decoding(NamedTuple):
     channel_order: str | None
     moves: Sequence[Move]
     # A label map is first stretched over its image: the name of an encoded one, or its size.
-    follows: Slot | Size | None
+    stretched_over: Slot | Size | None
     shape: Shape  # of one example, once decoded; with PadToBatch, about the largest
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.int64 if self.facts.is_label_map else np.uint8)
+
+    @property
+    def pads_to_batch(self) -> bool:
+        return bool(self.moves) and self.moves[-1].pads_to_batch
 
 
 def decodings_of(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> dict[Slot, Decoding]:
@@ -51,11 +55,11 @@ def decodings_of(schema: Schema, steps: Mapping[Slot, Sequence[Step]]) -> dict[S
         leader = images[0] if facts[slot].is_label_map and len(images) == 1 else slot
         sizes = sizes_of(leader)
         if kind_of(arrays[slot]).stays_encoded:
-            follows = None if leader == slot else leader if leader in facts else sizes[0]
+            over = None if leader == slot else leader if leader in facts else sizes[0]
             planes = () if (channels := facts[slot].channels) is None else (channels,)
             shape = (*planes, *_sole_size(moves, sizes, slot))
             order = arrays[slot].channel_order
-            decodings[slot] = Decoding(facts[slot], order, moves, follows, shape)
+            decodings[slot] = Decoding(facts[slot], order, moves, over, shape)
         elif sizes != sizes_of(slot) and not all(move.keeps_size for move in moves):
             raise UsageError(
                 f"Crops and resizes cannot move {slot} with {leader}, as the two differ in "

@@ -113,22 +113,23 @@ class Steps:
 def _moves_first(steps: Sequence[Step]) -> list[Step]:
     """Puts moves ahead of the paints that they do not alter, so that a decoder can make them."""
     ordered: list[Step] = []
-    is_padded = False
     for step in steps:
         place = len(ordered)
-        while isinstance(step, Move) and place and isinstance(paint := ordered[place - 1], Paint):
-            if not (
-                step.pads_to_batch or (step.keeps_size and isinstance(paint.step, ColorJitter))
-            ):
-                break
+        while place and _may_precede(step, ordered[place - 1]):
             place -= 1
         ordered.insert(place, step)
-        if is_padded := is_padded or (isinstance(step, Move) and step.pads_to_batch):
-            ordered[place:] = (
-                replace(each, is_padded=True) if isinstance(each, Paint) else each
-                for each in ordered[place:]
-            )
+    is_padded = False
+    for place, step in enumerate(ordered):
+        is_padded |= isinstance(step, Move) and step.pads_to_batch
+        if is_padded and isinstance(step, Paint):
+            ordered[place] = replace(step, is_padded=True)
     return ordered
+
+
+def _may_precede(move: Step, paint: Step) -> bool:
+    if not (isinstance(move, Move) and isinstance(paint, Paint)):
+        return False
+    return move.pads_to_batch or (move.keeps_size and isinstance(paint.step, ColorJitter))
 
 
 def shape_after(steps: Sequence[Step], shape: Shape, mask_shape: Shape | None, slot: Slot) -> Shape:

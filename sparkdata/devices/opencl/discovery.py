@@ -7,8 +7,8 @@ from functools import cache
 
 import pyopencl as cl
 
+from sparkdata.devices.device import visible_gpus
 from sparkdata.devices.opencl.compiler import can_compile, ensure_cache_folder, why_no_kernels
-from sparkdata.devices.visible import visible_gpus
 from sparkdata.errors import SetupError, SparkDataWarning, UsageError
 
 _KINDS = {cl.device_type.GPU: "GPU", cl.device_type.ACCELERATOR: "accelerator"}

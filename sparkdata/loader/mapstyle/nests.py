@@ -8,6 +8,7 @@ import numpy as np
 
 from sparkdata.arguments import shown
 from sparkdata.devices.device import Device
+from sparkdata.devices.host import HostDevice
 from sparkdata.devices.torch.tensors import is_tensor, numpy_to_tensor, tensor_to_numpy
 from sparkdata.errors import DataError
 from sparkdata.loader.batch import Batch, each_part
@@ -18,6 +19,8 @@ from sparkdata.model.jagged import Jagged
 from sparkdata.model.slots import Slot, container_of
 
 LeafPath: TypeAlias = tuple[Any, ...]
+
+_HOST = HostDevice()
 
 
 class Nest(NamedTuple):
@@ -33,16 +36,10 @@ def flattened(tree: Any, plan: Plan, is_owned: bool) -> tuple[dict[Slot, Any], N
     arrays: dict[Slot, Any] = {}
     if device.handle is None and not plan.steps:
         return {}, nest
-
-    def copied(array: NdArray) -> NdArray:
-        own = device.host_array(array.shape, array.dtype.newbyteorder("="))
-        own[...] = array
-        return own
-
     for path, leaf in leaves_of(tree):
         if (array := _numbers_in(leaf)) is not None:
             slot = nest.slots[path] = _slot_at(path, is_first=not arrays)
-            arrays[slot] = array if is_owned else each_part(copied, array)
+            arrays[slot] = array if is_owned else each_part(device.host_copy, array)
     if not arrays:
         raise DataError(
             "device=, augment= and preprocessor= work on arrays, but the batch holds none: "
@@ -52,7 +49,7 @@ def flattened(tree: Any, plan: Plan, is_owned: bool) -> tuple[dict[Slot, Any], N
     return arrays, nest
 
 
-def value_of(batch: Batch, device: Device) -> Any:
+def value_of(batch: Batch, device: Device = _HOST) -> Any:
     """What the user gets of a batch whose arrays are on this device."""
     if not isinstance(batch.form, Nest):
         return assemble(batch.arrays, batch.form)

@@ -16,7 +16,6 @@ Indices: TypeAlias = NDArray[np.int64]
 _CACHED_VALUES = 1 << 16  # that stay in the processor's cache
 _FEISTEL_ROUNDS = 8
 _SCRAMBLE_ROUNDS = 4
-_REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 
 
 def derive_key(*parts: int | str) -> int:
@@ -80,7 +79,7 @@ def spread_at(positions: Indices, bits: int, key: int) -> Indices:
         values += offset
         values ^= values * (even & ~one)
         values *= odd | one
-    mirrored = _REVERSED_BYTES[values.view(np.uint8)].view(">u8")
+    mirrored = np.packbits(np.unpackbits(values.view(np.uint8)), bitorder="little").view(">u8")
     return np.asarray(mirrored >> np.uint64(64 - bits), np.int64)
 
 

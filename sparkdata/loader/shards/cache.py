@@ -96,9 +96,10 @@ class DiskCache:
             missing = [span for span in spans if not os.path.exists(span.path)]
             needed = sum(span.file_size for span in missing)
             held -= self._evict(held + needed - self._limit)
-            fits = held + needed <= self._limit
-            os.pwrite(ledger, max(0, held + needed * fits).to_bytes(8, "big"), 0)
-            for span in missing if fits else ():
+            if held + needed > self._limit:
+                missing, needed = [], 0
+            os.pwrite(ledger, max(0, held + needed).to_bytes(8, "big"), 0)
+            for span in missing:
                 with open(span.path, "xb") as file:
                     file.truncate(span.file_size)
 

@@ -1,6 +1,7 @@
 """`output="causal_lm"`: the arguments of a Hugging Face causal model, made on the host."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from sparkdata.devices.device import Device
 from sparkdata.errors import DataError, UsageError
-from sparkdata.messages import Message, Option, column_spec, phrase
+from sparkdata.messages import Message, Option, column_spec
 from sparkdata.model.arrays import NdArray, runs
 from sparkdata.model.containers import AnyDataSet, flatten
 from sparkdata.model.kinds.base import INT64
-from sparkdata.model.packed import POSITION_IDS, SEGMENT_IDS, has_documents, is_packed
+from sparkdata.model.packed import POSITION_IDS, SEGMENT_IDS, is_packed
 from sparkdata.model.padding import NO_LOSS
 from sparkdata.model.schema import ArraySchema, Schema, by_slot, infer_schema
 from sparkdata.model.slots import Slot, container_of
@@ -20,14 +21,14 @@ from sparkdata.model.slots import Slot, container_of
 CAUSAL_LM = Option("output", "causal_lm")
 
 _OWN_MASK = Slot("features", "attention_mask")  # a tokenizer's, stored beside its ids
-_USE_CAUSAL_LM = phrase(" Pass {}, which keeps them apart.", CAUSAL_LM)
 
 
 class CausalLm:
     """The model's loss on what this returns is that of the documents run alone."""
 
     def __init__(self, schema: Schema, device: Device, is_transformed: bool) -> None:
-        self._device, self._is_packed = device, is_packed(schema)
+        self._int64 = partial(device.host_copy, dtype=INT64)
+        self._is_packed = is_packed(schema)
         self._slots = None if is_transformed else self._tokens_and_labels(schema)
 
     def __call__(self, group: AnyDataSet, cuts: Sequence[int]) -> list[dict[str, Any]]:
@@ -62,11 +63,6 @@ class CausalLm:
             others = ({"attention_mask": self._int64(is_real[part])} for part in parts)
         pairs = zip(parts, others, strict=True)
         return [{"input_ids": ids[part], "labels": labels[part], **own} for part, own in pairs]
-
-    def _int64(self, array: NdArray) -> NdArray:
-        copy = self._device.host_array(array.shape, INT64)
-        copy[...] = array
-        return copy
 
     def _tokens_and_labels(self, schema: Schema) -> tuple[Slot, Slot | None]:
         arrays = by_slot(schema)
@@ -115,65 +111,6 @@ def _segments(positions: NdArray, edges: NdArray, parts: list[slice]) -> Iterato
             "max_length_q": longest,
             "max_length_k": longest,
         }
-
-
-def check_documents_apart(keys: Mapping[Any, Slot], arrays: Mapping[Slot, Any]) -> None:
-    """Refuses packed rows under Hugging Face's names, if its models would mix their documents."""
-
-    def refusal(cause: str) -> UsageError:
-        return UsageError(Option("output"), f" gives packed rows {cause}.", _USE_CAUSAL_LM)
-
-    if "attention_mask" in keys and arrays[keys["attention_mask"]].ndim == 2:
-        raise refusal(
-            'an "attention_mask", which models take for a mask of padding. With it they ignore '
-            "position_ids, and documents attend to each other"
-        )
-    if "input_ids" not in keys or "labels" not in keys:
-        return
-    if not has_documents(keys.values()):
-        raise refusal("no position_ids, so documents would attend to and predict each other")
-    ids, labels = arrays[keys["input_ids"]], arrays[keys["labels"]]
-    is_causal = keys["input_ids"] == keys["labels"]
-    if ids.shape == labels.shape and ids.ndim == 2:
-        # Labels that are not their tokens are tags, or are shifted already.
-        is_inner = (labels != NO_LOSS) & ~_first_tokens(arrays)
-        is_causal |= is_inner.any() and (labels == ids)[is_inner].all()
-    if is_causal:
-        raise refusal(
-            f'their own tokens as "labels". Documents stay apart only with {NO_LOSS} in padding '
-            "and at each one's first token, and with the model's cache off"
-        )
-
-
-def may_learn_padding(keys: Mapping[Any, Slot], slots: Collection[Slot]) -> bool:
-    """Hugging Face's losses heed no mask. One under a name of the user's is for their own loss."""
-    if "input_ids" not in keys or "labels" not in keys:
-        return False
-    handed = [slot for key, slot in keys.items() if not str(key).endswith("attention_mask")]
-    return keys["labels"].mask in slots and keys["labels"].mask not in handed
-
-
-def check_padding_ignored(keys: Mapping[Any, Slot], arrays: Mapping[Slot, Any]) -> None:
-    if not may_learn_padding(keys, arrays):
-        return
-    labels, mask = arrays[keys["labels"]], arrays[keys["labels"].mask]
-    is_ids = labels.dtype.kind in "iu" and labels.shape == mask.shape
-    if is_ids and (labels[mask == 0] != NO_LOSS).any():
-        raise UsageError(
-            Option("output"),
-            f' gives "labels" whose padding is not {NO_LOSS}, so a model would learn it. Pass ',
-            CAUSAL_LM,
-            " for a causal model. For another, export the labels with ",
-            column_spec(f"sd.Sequence(column, pad_value={NO_LOSS})"),
-            ".",
-        )
-
-
-def _first_tokens(arrays: Mapping[Slot, NdArray]) -> NdArray:
-    """Of each packed document. Any step of the padding may count as one."""
-    if POSITION_IDS in arrays:
-        return np.asarray(arrays[POSITION_IDS] == 0)
-    return np.asarray(np.diff(arrays[SEGMENT_IDS], prepend=0) != 0)
 
 
 def _check_unshifted(

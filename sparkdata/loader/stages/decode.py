@@ -34,11 +34,13 @@ class Decoder:
     def __call__(self, batch: Batch) -> Batch:
         count, decodings, pixels = batch.edges[-1], self._plan.decodings, {}
         crops: dict[Slot, dict[int, Crop]] = {}  # by row, what is left to the device's engine
+        if any(each.pads_to_batch for each in decodings.values()):  # its shape needs all headers
+            batch = batch._replace(arrays=batch.arrays | self._headers(batch, range(count))[0])
         for slot, decoding in decodings.items():
             if self._engine and decoding.facts.channels in (1, 3):
                 crops[slot] = {}
             shape = (count, *decoding.shape)
-            if decoding.moves and decoding.moves[-1].pads_to_batch:  # only this needs all headers
+            if decoding.pads_to_batch:
                 size, *_ = _regions(decoding, slot, *self._headers(batch, range(count)))
                 shape = (*shape[:-2], *size)
             is_uploaded = slot in self._plan.as_stored and slot not in crops
@@ -97,7 +99,12 @@ class Decoder:
         return self._engine.crop_of(image.data, image.size, box, size) if is_plain else None
 
 
-def headers_of(encoded: NdArray, slot: Slot, ids: NdArray) -> list[EncodedImage]:
+def headers_of(
+    encoded: NdArray | list[EncodedImage], slot: Slot, ids: NdArray
+) -> list[EncodedImage]:
+    """Whoever needs them before the pixels leaves this list in the batch, so each is read once."""
+    if isinstance(encoded, list):
+        return encoded
     failures: dict[int, str] = {}
     images = [image for _, image in each_image(EncodedImage.of, encoded.tolist(), failures)]
     for row, reason in failures.items():
@@ -110,10 +117,10 @@ def _regions(
 ) -> tuple[list[int], list[list[float]], list[list[int]]]:
     """Their size once moved; and of each image the part to decode, and the part that this fills."""
     own = sizes = np.array([image.size for image in images[slot]])
-    if isinstance(decoding.follows, Slot):
-        sizes = np.array([image.size for image in images[decoding.follows]])
-    elif decoding.follows:
-        sizes = np.broadcast_to(decoding.follows, own.shape)
+    if isinstance(decoding.stretched_over, Slot):
+        sizes = np.array([image.size for image in images[decoding.stretched_over]])
+    elif decoding.stretched_over:
+        sizes = np.broadcast_to(decoding.stretched_over, own.shape)
     geometry = geometry_of(decoding.moves, sizes, draws)
     sources, targets = geometry.regions()
     sources = np.minimum(np.maximum(sources * (own / sizes).repeat(2, 1), 0), own.repeat(2, 1))

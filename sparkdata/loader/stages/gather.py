@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sparkdata.devices.device import DeviceArray
-from sparkdata.devices.host import HostDevice
 from sparkdata.errors import DataError
 from sparkdata.loader.batch import Batch, Selection
 from sparkdata.loader.order.permutations import Indices
@@ -19,12 +18,10 @@ from sparkdata.model.jagged import Jagged
 from sparkdata.model.kinds.base import Condensed, Varying
 from sparkdata.model.kinds.ragged import unflattened, used_places
 from sparkdata.model.kinds.segments import Segments
-from sparkdata.model.kinds.sliding import SlidingWindows
 from sparkdata.model.kinds.sparse import Sparse
 from sparkdata.model.memory import SMALLER_BATCH, room_for_dense, room_for_padding
 from sparkdata.model.packed import SEGMENT_IDS
 from sparkdata.model.slots import Slot
-from sparkdata.transforms.augmentation import Shape
 
 _COPIES = 2  # the caller's batch, and the next
 _SMALLER_OR_JAGGED = phrase("Pass a smaller {batch_size}, or name it in {jagged} if it is sparse.")
@@ -66,16 +63,13 @@ class Gatherer:
         (source, rows), plan = selection, self._plan
         if isinstance(source, DeviceArray):
             return selection
-        if isinstance(source, SlidingWindows) and isinstance(plan.device, HostDevice):
-            size = len(rows) * source.padded_row_bytes
-            with room_for_dense(slot, len(rows), size, SMALLER_BATCH, _COPIES):
-                return source.gathered(rows)
         if isinstance(source, Condensed):
             dtype, size = source.dtype, len(rows) * source.padded_row_bytes
             if isinstance(source, Segments) and plan.narrows(slot):
                 dtype = source.narrow_dtype
             with room_for_dense(slot, len(rows), size, _SMALLER_OR_JAGGED, _COPIES):
-                source.gather(out := self._allocate(slot, (len(rows), *source.shape), dtype), rows)
+                out = plan.allocate(slot, (len(rows), *source.shape), dtype)
+                source.gather(out, rows)
             return out
         if isinstance(source, Varying):
             return source.take(rows).dense()
@@ -83,7 +77,7 @@ class Gatherer:
         dtype = source.dtype if is_final else plan.dtypes.get(slot, source.dtype)
         size = math.prod(selection.shape) * dtype.itemsize
         with room_for_dense(slot, len(rows), size, SMALLER_BATCH, _COPIES):
-            out = self._allocate(slot, selection.shape, source.dtype)
+            out = plan.allocate(slot, selection.shape, source.dtype)
             source.take(rows, 0, out, "clip")  # "raise" would copy twice
             return out.astype(dtype, copy=False)
 
@@ -102,8 +96,8 @@ class Gatherer:
         mask_dtype = self._made_as(slot.mask, narrow_mask, source.mask_dtype)
         longest = max(steps)
         with room_for_padding(slot, edges[1], longest, edges[1] * source.padded_bytes(longest)):
-            out = self._allocate(slot, (sum(map(math.prod, shapes)),), dtype)
-            mask = self._allocate(slot.mask, (sum(map(math.prod, mask_shapes)),), mask_dtype)
+            out = self._plan.allocate(slot, (sum(map(math.prod, shapes)),), dtype)
+            mask = self._plan.allocate(slot.mask, (sum(map(math.prod, mask_shapes)),), mask_dtype)
             values.pad_into(out, rows, shapes)
             if stored_mask is None:
                 mask[...] = used_places(source.used[rows], mask_shapes)
@@ -132,9 +126,3 @@ class Gatherer:
 
     def _made_as(self, slot: Slot, narrow: np.dtype[Any], wide: np.dtype[Any]) -> np.dtype[Any]:
         return narrow if self._plan.narrows(slot) else wide
-
-    def _allocate(self, slot: Slot, shape: Shape, dtype: np.dtype[Any]) -> NdArray:
-        """Pinned, if the next to read it is the device."""
-        device = self._plan.device
-        is_uploaded = (device.is_host or slot in self._plan.as_stored) and not dtype.hasobject
-        return (device.host_array if is_uploaded else np.empty)(shape, dtype)

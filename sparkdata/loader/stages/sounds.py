@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparkdata.errors import DataError
-from sparkdata.loader.batch import Batch
+from sparkdata.loader.batch import Batch, total_bytes
 from sparkdata.loader.planner import Plan
 from sparkdata.loader.runner import Runner
 from sparkdata.model.arrays import NdArray, bounds
@@ -34,8 +34,7 @@ class SoundDecoder:
                 arrays[slot] = Jagged(np.concatenate(clips), bounds(np.array([*map(len, clips)])))
             else:
                 arrays[slot], arrays[slot.mask] = self._padded(slot, clips)
-        # Only now is their size known, which bounds how many batches are made ahead.
-        self._runner.expect(max(sum(map(_size_of, arrays.values())), 1))
+        self._runner.expect(total_bytes(arrays.values()))  # only now is their size known
         return batch._replace(arrays=arrays)
 
     def _decode(self, slot: Slot, clips: list[Any], row: int) -> None:
@@ -50,8 +49,7 @@ class SoundDecoder:
     def _padded(self, slot: Slot, clips: list[NdArray]) -> tuple[NdArray, NdArray]:
         longest = max(1, *map(len, clips))
         count, steps = len(clips), longest + -longest % self._pad_to
-        device = self._plan.device
-        allocate = device.host_array if device.is_host or slot in self._plan.as_stored else np.empty
+        allocate = partial(self._plan.allocate, slot)
         size = count * steps * 4 * (self._plan.sounds[slot].channels + 1)
         with room_for_padding(slot, count, steps, size):
             values = allocate((count, *clips[0].shape[1:], steps), np.dtype(np.float32))
@@ -60,7 +58,3 @@ class SoundDecoder:
             row[..., : len(clip)], flags[: len(clip)] = clip.T, 1
             row[..., len(clip) :], flags[len(clip) :] = 0, 0
         return values, mask
-
-
-def _size_of(array: Any) -> int:
-    return int(getattr(array.values if isinstance(array, Jagged) else array, "nbytes", 0))

@@ -27,28 +27,21 @@ _NO_IDS = np.empty(0, np.int64)
 class Stepper:
     def __init__(self, plan: Plan, runner: Runner, seed: int, workers: Any = None) -> None:
         """`workers` are the ImageWorkers, if a step needs them."""
-        self._workers = workers
-        self._plan, self._device, self._runner, self._seed = plan, plan.device, runner, seed
+        self._plan, self._device, self._runner = plan, plan.device, runner
+        self._seed, self._workers = seed, workers
 
     def on_host(self, part: str, batch: Batch) -> Batch:
         """Runs one part of each array's Chain: "before", "calls" or "after"."""
         arrays = dict(batch.arrays)
         for slot, chain in self._chains(batch).items():
             array = _numbers_of(arrays[slot])
-            for is_call, steps in groupby(
-                getattr(chain, part), lambda step: isinstance(step, Call)
-            ):
-                own: list[Any] = list(steps)
-                for call in own if is_call else ():
-                    size = array.shape[-2:]
-                    array = self._call(call, array, slot, self._draws(batch))
-                    if slot in self._plan.followers and array.shape[-2:] != size:
-                        raise DataError(
-                            f"A function changed the size of {slot}, which its boxes or its mask ",
-                            phrase("cannot follow. Change them together, in a {transform}."),
-                        )
-                if not is_call:
-                    array = self._run(self._kernels(batch, slot, array, own), array, np.empty)
+            for is_call, steps in groupby(getattr(chain, part), lambda s: isinstance(s, Call)):
+                if is_call:
+                    for call in steps:
+                        array = self._call(call, array, slot, self._draws(batch))
+                else:
+                    kernels = self._kernels(batch, slot, array, list(steps))
+                    array = self._run(kernels, array, np.empty)
             arrays[slot] = _with_numbers(arrays[slot], array)
         return batch._replace(arrays=arrays)
 
@@ -70,9 +63,17 @@ class Stepper:
         ]
 
     def _call(self, call: Call, array: NdArray, slot: Slot, draws: Draws) -> Any:
+        size = array.shape[-2:]
         if isinstance(call.function, PerImage):
-            return self._workers.apply(call, array, slot, draws, self._runner)
-        return call.apply(array, slot, draws)
+            result = self._workers.apply(call, array, slot, draws, self._runner)
+        else:
+            result = call.apply(array, slot, draws)
+        if slot in self._plan.annotations and result.shape[-2:] != size:
+            raise DataError(
+                f"A function changed the size of {slot}, which its boxes or its mask ",
+                phrase("cannot follow. Change them together, in a {transform}."),
+            )
+        return result
 
     def _chains(self, batch: Batch) -> Mapping[Slot, Chain]:
         if not self._plan.steps:

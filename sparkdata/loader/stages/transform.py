@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 
 from sparkdata.arguments import shown
-from sparkdata.devices.host import HostDevice
 from sparkdata.devices.torch.tensors import is_tensor
 from sparkdata.errors import DataError
-from sparkdata.loader.batch import Batch, each_part, plain_arrays
+from sparkdata.loader.batch import Batch, each_part, total_bytes
 from sparkdata.loader.mapstyle.nests import LeafPath, flattened, leaves_of, map_leaves, value_of
 from sparkdata.loader.planner import Plan
 from sparkdata.loader.runner import Runner
 from sparkdata.messages import Option, phrase
 from sparkdata.model.containers import DataSet, MultiDataSet
 from sparkdata.model.slots import ROLES
-
-_HOST = HostDevice()
 
 
 class Transformer:
@@ -32,7 +29,7 @@ class Transformer:
         self._function, self._key_of, self._plan, self._runner = function, key_of, plan, runner
 
     def __call__(self, batch: Batch) -> Batch:
-        value, key = value_of(batch, _HOST), self._key_of(batch.step)
+        value, key = value_of(batch), self._key_of(batch.step)
         if not isinstance(batch.form, str):  # a collate_fn may return the dataset's memory
             value = map_leaves(lambda path, leaf: each_part(_copy, leaf), value)
             self._expect(value)
@@ -52,8 +49,7 @@ class Transformer:
         return Batch(arrays, ids, batch.epoch, batch.step, (0, rows), nest)
 
     def _expect(self, value: Any) -> None:
-        parts = plain_arrays(leaf for _, leaf in leaves_of(value))
-        self._runner.expect(max(sum(getattr(part, "nbytes", 0) for part in parts), 1))
+        self._runner.expect(total_bytes(leaf for _, leaf in leaves_of(value)))
 
 
 def _checked(result: Any, given: Any) -> Any:

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from pyspark import BarrierTaskContext, SparkContext
 
 from sparkdata.arguments import whole_number
+from sparkdata.devices.device import visible_gpus
 from sparkdata.devices.torch.process import as_current_gpu
-from sparkdata.devices.visible import visible_gpus
 from sparkdata.errors import SetupError, UsageError
 from sparkdata.loader.data_loader import DataLoader
 from sparkdata.loader.mix import pinned

@@ -10,6 +10,7 @@ from PIL import Image
 
 import sparkdata as sd
 from sparkdata.cli.main import sparkdata as command
+from sparkdata.sources.images.loading import EncodedImage
 from tests.support.devices import KERNEL_DEVICES
 from tests.support.pictures import encoded, turned, upright
 
@@ -334,3 +335,19 @@ def test_spark_gives_boxes_back_and_does_not_turn_them_twice(spark, tmp_path):
     assert [row.boxes for row in frame.collect()] == table["boxes"].to_pylist()
     with pytest.raises(sd.UsageError, match='drawn_on="upright"'):
         exported(tmp_path / "again", frame, sd.Boxes("boxes"))
+
+
+def test_boxes_stay_with_their_images_in_a_shuffled_export(spark, tmp_path):
+    options = {"features": {"image": sd.Image("image")}, "label": LABEL, "extras": {"id": "id"}}
+    export = sd.export(scenes(), tmp_path / "out", shuffle=True, **options)
+    (batch,) = sd.DataLoader(export, 16, augment=CHAINS["flips"])
+    ids = batch.extras["id"].ravel().tolist()
+    assert ids != sorted(ids) == list(range(16))
+    assert count_on_rectangles([batch]) == 24
+
+
+def test_each_header_is_read_once(tmp_path, monkeypatch):
+    export, read, own = exported(tmp_path), [], EncodedImage.of
+    monkeypatch.setattr(EncodedImage, "of", lambda data: read.append(data) or own(data))
+    assert count_on_rectangles(sd.DataLoader(export, 5, augment=CHAINS["flips"])) == 24
+    assert len(read) == 16

@@ -17,13 +17,14 @@ from sparkdata.transforms.draws import Draws
 from sparkdata.transforms.geometry import Geometry
 
 
-def follow_images(plan: Plan, seed: int, batch: Batch) -> Batch:
+def move_annotations(plan: Plan, seed: int, batch: Batch) -> Batch:
     """It needs only the images' sizes, so the pixels may be moved later, and on any device."""
     assert batch.ids is not None
     arrays, draws = dict(batch.arrays), Draws(seed, batch.epoch, batch.ids)
-    for slot, (moves, boxes, has_mask) in plan.followers.items():
+    for slot, (moves, boxes, has_mask) in plan.annotations.items():
         if slot in plan.decodings:
-            sizes = np.array([image.size for image in headers_of(arrays[slot], slot, batch.ids)])
+            arrays[slot] = headers_of(arrays[slot], slot, batch.ids)
+            sizes = np.array([image.size for image in arrays[slot]])
         else:
             sizes = np.broadcast_to(arrays[slot].shape[-2:], (len(batch.ids), 2))
         geometry = geometry_of(moves[:-1] if has_mask else moves, sizes, draws)
@@ -33,11 +34,10 @@ def follow_images(plan: Plan, seed: int, batch: Batch) -> Batch:
             heights, widths = geometry.size[..., None, None]
             rows, columns = moves[-1].augmentation._size_after(heights.max(), widths.max())
             dtype = np.dtype(bool if plan.narrows(slot.mask) else plan.dtypes[slot.mask])
-            size = len(sizes) * rows * columns * dtype.itemsize
-            with room_for_dense(slot.mask, len(sizes), size, SMALLER_BATCH):
-                mask = arrays[slot.mask] = plan.device.host_array(
-                    (len(sizes), rows, columns), dtype
-                )
+            count = len(sizes)
+            size = count * rows * columns * dtype.itemsize
+            with room_for_dense(slot.mask, count, size, SMALLER_BATCH):
+                mask = arrays[slot.mask] = plan.device.host_array((count, rows, columns), dtype)
             np.logical_and(np.arange(rows)[:, None] < heights, np.arange(columns) < widths, mask)
     return batch._replace(arrays=arrays)
 
