@@ -20,7 +20,8 @@ from sparkdata.model.kinds.ragged import Ragged
 from sparkdata.model.slots import Slot
 from sparkdata.sources.images.label_maps import aligned, placement_of
 from sparkdata.sources.images.loading import EncodedImage
-from sparkdata.sources.images.opening import each_image, flips_of
+from sparkdata.sources.images.opening import each_image
+from sparkdata.sources.images.orientation import flips_of
 from sparkdata.sources.images.pixels import centre
 from sparkdata.transforms.boxes import has_area
 

@@ -44,10 +44,10 @@ def refuse_further_columns(found: Iterable[str], known: Sequence[str], place: st
     exact = set(known)
     further = [name for name in found if name not in exact and not UNNAMED_INDEX.fullmatch(name)]
     loose = set(map(folded, known)) if further else ()
-    for name in (name for name in further if folded(name) not in loose):
+    if further := [name for name in further if folded(name) not in loose]:
         raise DataError(
-            f"{place}: expected the columns that the input begins with, found also {quoted(name)}, "
-            "which would be dropped. Name the columns to export with ",
+            f"{place}: expected the columns that the input begins with, found also "
+            f"{quoted(further[0])}, which would be dropped. Name the columns to export with ",
             Option("features"),
             ".",
         )

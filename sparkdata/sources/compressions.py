@@ -75,7 +75,7 @@ def without_suffix(name: str) -> str:
 def unpacked(file: IO[bytes], compression: Compression, name: str) -> Iterator[IO[bytes]]:
     """All its members or frames. Only gzip can seek."""
     try:
-        with compression.open(file) as stream, io.BufferedReader(_Guarded(stream)) as content:
+        with compression.open(file) as stream, io.BufferedReader(_DamageCatcher(stream)) as content:
             yield content
     except _Damaged as error:
         if "too much memory" in str(error):
@@ -93,7 +93,7 @@ class _Damaged(Exception):
     """No OSError or ValueError, which the parser that reads might take for one bad record."""
 
 
-class _Guarded(io.RawIOBase):
+class _DamageCatcher(io.RawIOBase):
     """The libraries report damage as OSError, so it is caught where nothing else can raise one."""
 
     def __init__(self, stream: Any) -> None:

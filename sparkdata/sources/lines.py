@@ -1,6 +1,7 @@
 """Input in which each line is a record by itself, so that it may come as files or as an RDD."""
 
 import copy
+import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +16,15 @@ from sparkdata.sources.chunk import Chunk, Wanted, bad_text
 from sparkdata.sources.column_names import positional_names
 from sparkdata.sources.files import InputFile, Part
 from sparkdata.sources.pieces import Cuts
-from sparkdata.sources.table import Facts, FileTable, Run, Table, TableInfo, with_first_schema
+from sparkdata.sources.table import (
+    Facts,
+    FileTable,
+    NoRecordsError,
+    Table,
+    TableInfo,
+    TaskMap,
+    with_first_schema,
+)
 from sparkdata.sources.text.cuts import Scanner, cut_text
 from sparkdata.sources.text.reading import TextBlock, read_blocks, skip_lines
 
@@ -78,8 +87,20 @@ class LineParser(LineTable):
         parser.info = with_first_schema(self.info, first_chunks)
         return parser
 
-    def fit(self, first_lines: pa.Array) -> None:
-        """Learns from the first lines of an RDD, where there are no files to look into."""
+    def fitted_to_lines(self, first: LinePiece) -> Self | None:
+        """For an RDD, which has no files to look into. None if these lines hold no records."""
+        blocks = self._blocks_of(first)
+        if not (head := next(blocks, None)):
+            return None
+        try:
+            parser = self.with_schema(map(self.chunk, itertools.chain([head], blocks)))
+        except NoRecordsError:
+            return None
+        parser._fit(head)
+        return parser
+
+    def _fit(self, head: TextBlock) -> None:
+        """Learns whatever else the first lines of an RDD show."""
 
     def blocks(self, part: Part, size: int = 1 << 18) -> Iterator[TextBlock]:
         return skip_lines(read_blocks(part, self.encoding, size), self.skip_lines)
@@ -95,8 +116,10 @@ class LineParser(LineTable):
         return self.chunk(block).records()
 
     def read(self, piece: LinePiece, wanted: Wanted) -> Iterator[Chunk]:
-        blocks = skip_lines(piece.blocks, self.skip_lines if piece.starts_file else 0)
-        return (self.for_use(self.chunk(block, wanted), wanted) for block in blocks)
+        return (self.for_use(self.chunk(block, wanted), wanted) for block in self._blocks_of(piece))
+
+    def _blocks_of(self, piece: LinePiece) -> Iterator[TextBlock]:
+        return skip_lines(piece.blocks, self.skip_lines if piece.starts_file else 0)
 
 
 class WholeLineParser(LineParser):
@@ -160,7 +183,7 @@ class LineFileTable(FileTable):
         self._parser.adopt(stored)
         self.info = replace(self.info, facts=self._parser.info.facts)
 
-    def cut(self, cuts: Cuts, run: Run) -> list[list[Part]]:
+    def cut(self, cuts: Cuts, run: TaskMap) -> list[list[Part]]:
         return cut_text(cuts, lambda file: Scanner(self._parser.encoding), run)
 
     def parse(self, piece: Sequence[Part], wanted: Wanted) -> Iterator[Chunk]:

@@ -1,10 +1,8 @@
-"""Files as the table that their content calls for, and lines as the one that their reader does."""
+"""Files that come with no reader, as the table that their content calls for."""
 
-import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -14,19 +12,17 @@ from sparkdata.sources.columnar.delta import open_delta, open_found_files
 from sparkdata.sources.columnar.delta_log import read_log
 from sparkdata.sources.columnar.ipc import ArrowTable, hugging_face_extras, is_arrow
 from sparkdata.sources.columnar.parquet import ParquetTable
-from sparkdata.sources.csv.lines import open_csv_lines, open_csv_partition
 from sparkdata.sources.csv.options import CsvOptions
 from sparkdata.sources.csv.table import CsvTable
-from sparkdata.sources.files import InputFile, Part
+from sparkdata.sources.files import InputFile
 from sparkdata.sources.folders.logs import TableFolderError
 from sparkdata.sources.folders.partitions import with_partition_columns
 from sparkdata.sources.inputs import Inputs, files_of
 from sparkdata.sources.json.table import JsonTable
-from sparkdata.sources.lines import LineParser, LinePiece, LineTable
 from sparkdata.sources.prose import open_prose
 from sparkdata.sources.sounds.files import SOUND_EXTENSIONS, SoundTable
-from sparkdata.sources.table import FileTable, NoRecordsError
-from sparkdata.sources.text.reading import SAMPLE_SIZE, blocks_of_lines, read_blocks, skip_lines
+from sparkdata.sources.table import FileTable
+from sparkdata.sources.text.reading import first_text
 from sparkdata.storage.location import Location, StorageOptions, Uri
 
 _KINDS = {
@@ -77,40 +73,6 @@ def open_paths(
     return open_found_files(found)
 
 
-def open_first_lines(
-    parser: CsvOptions | LineParser,
-    first: LinePiece,
-    named: Collection[str] = (),
-    earlier: LineTable | None = None,
-) -> LineTable | None:
-    """On the driver, so that all partitions agree. None if the lines hold no records."""
-    if isinstance(parser, CsvOptions):
-        return open_csv_lines(parser, first, named, earlier)
-    blocks = skip_lines(first.blocks, parser.skip_lines if first.starts_file else 0)
-    if not (head := next(blocks, None)):
-        return None
-    try:
-        chunks = map(parser.chunk, itertools.chain([head], blocks))
-        parser = parser.asked_for(named).with_schema(chunks)
-    except NoRecordsError:
-        return None
-    parser.fit(head.lines())
-    return parser
-
-
-def open_partition(
-    parser: CsvOptions | LineParser, lines: Iterable[str], starts_file: bool
-) -> tuple[LineTable, LinePiece] | None:
-    """For a task that has no word of the other partitions: a table, and the lines as its piece."""
-    first, whole = (LinePiece(blocks_of_lines(it), starts_file) for it in itertools.tee(lines))
-    if isinstance(parser, LineParser):
-        table = open_first_lines(parser, first)
-        return (table, whole) if table else None
-    # Whatever it finds above the data stands at the top of this very partition.
-    table = open_csv_partition(parser, first)
-    return (table, whole._replace(starts_file=True)) if table else None
-
-
 def _by_content(files: Sequence[InputFile], named: Collection[str]) -> FileTable:
     """Extensions only choose the files to look into, so that a mixture is noticed."""
     extensions = {file.extension for file in files}
@@ -145,9 +107,7 @@ def _kind_of(file: InputFile) -> str:
     is_text = b"\n" in start and not re.search(rb"[\0-\x08]", start)
     if re.match(rb"PAR1[\x00-\x1f]", start) or (claimed == "Parquet" and not is_text):
         return "Parquet"
-    with closing(read_blocks(Part(file), None, SAMPLE_SIZE)) as blocks:
-        text = next((block.data for block in blocks if block.data.strip()), b"")
-    if not text:
+    if not (text := first_text(file)):
         return "JSON" if claimed == "JSON" else "CSV"
     is_json = _JSON.match(text) or (claimed == "JSON" and _JSON_LINE.search(text))
     return "JSON" if is_json else "CSV"

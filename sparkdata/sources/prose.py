@@ -3,16 +3,15 @@
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from typing import IO
 
 from sparkdata.errors import DataError
 from sparkdata.messages import Message, Option
-from sparkdata.sources.files import InputFile, Part
+from sparkdata.sources.files import InputFile
 from sparkdata.sources.lines import LineFileTable, WholeLineParser
 from sparkdata.sources.table import FileTable, spread_sample
 from sparkdata.sources.text import charsets
-from sparkdata.sources.text.reading import MAX_RECORD_SIZE, SAMPLE_SIZE, read_blocks
+from sparkdata.sources.text.reading import MAX_RECORD_SIZE, first_text
 from sparkdata.storage.concurrency import map_requests
 
 _BY_LINE = Option("reader", ("line", {}), "reader=LineRecordReader()")
@@ -59,9 +58,7 @@ def whole_text(file: IO[bytes], uri: str, encoding: str | None) -> Iterator[list
 
 def _first_lines(file: InputFile) -> list[str]:
     """Those that are not blank."""
-    with closing(read_blocks(Part(file), None, SAMPLE_SIZE)) as blocks:
-        data = next((block.data for block in blocks if block.data.strip()), b"")
-    return list(filter(None, map(str.strip, data.decode().split("\n"))))
+    return list(filter(None, map(str.strip, first_text(file).decode().split("\n"))))
 
 
 def _is_table(lines: Sequence[str], named: Collection[str]) -> bool:

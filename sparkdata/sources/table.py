@@ -19,7 +19,7 @@ from sparkdata.sources.pieces import Cuts, gathered, plan_pieces
 P = TypeVar("P")
 
 # A map that may be distributed: the function and the items are picklable, the results in order.
-Run: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+TaskMap: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 # What a source had to settle in order to read, such as a decimal mark, as a little JSON. It is
 # stored with the export. A key names its format first, and keeps its meaning for good.
@@ -80,11 +80,11 @@ class FileTable(Table[Sequence[Part]]):
         """For columns of folder names that a stored encoding knows as numbers: "01" is 1 there."""
         return
 
-    def pieces(self, parallelism: int, run: Run = map) -> Sequence[Sequence[Part]]:
+    def pieces(self, parallelism: int, run: TaskMap = map) -> Sequence[Sequence[Part]]:
         """In source order. May scan large text files, so keep the result for a second pass."""
         return plan_pieces(self.files, self.cost_per_byte, parallelism, partial(self.cut, run=run))
 
-    def cut(self, cuts: Cuts, run: Run) -> list[list[Part]]:
+    def cut(self, cuts: Cuts, run: TaskMap) -> list[list[Part]]:
         """For each file, its parts between these offsets, or near them. By default it is one."""
         return [[Part(file)] for file, _ in cuts]
 
@@ -100,6 +100,12 @@ class FileTable(Table[Sequence[Part]]):
 
     def first_chunk(self, wanted: Wanted) -> Chunk | None:
         return next(self.parse([Part(self.files[0])], wanted), None)
+
+    def records(self) -> Iterator[list[Any]]:
+        """Every row, as a list of its values."""
+        names = self.info.schema.names
+        for chunk in self.parse(list(map(Part, self.files)), dict.fromkeys(names, "value")):
+            yield from replace(chunk, table=chunk.table.select(names)).records()
 
 
 def spread_sample(files: Sequence[InputFile], count: int = 16) -> list[InputFile]:

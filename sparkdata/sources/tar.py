@@ -19,8 +19,8 @@ from sparkdata.sources.json.values import (
     HALF_PAIR,
     array_of,
     check_shape,
+    has_path,
     has_replaced_text,
-    holds,
     paths_below,
     type_of,
     without_half_pairs,
@@ -130,7 +130,7 @@ def _sampled(content: bytes | None) -> list[Any]:
 
 def _is_in(found: dict[str, list[Any]], name: str) -> bool:
     paths = ((found[each], path) for each in found for path in paths_below(each, name.split(";")))
-    return name == KEY or any(not path or holds(values, path) for values, path in paths)
+    return name == KEY or any(not path or has_path(values, path) for values, path in paths)
 
 
 def _size_of(key: tuple[str, Members]) -> int:

@@ -22,8 +22,8 @@ _TEMPORARY = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
 class Info(NamedTuple):
     name: str  # relative to the folder that was listed
     is_folder: bool
-    size: int
-    modified: float
+    size: int = 0
+    modified: float = 0.0
 
 
 class Store(ABC):
@@ -49,14 +49,16 @@ class Store(ABC):
         """Makes missing folders. `exclusive` marks the uploads that create() makes."""
 
     @abstractmethod
+    def delete(self, path: str) -> None: ...
+
     def rename(self, source: str, target: str, exclusive: bool) -> None:
         """Makes missing folders. If `exclusive`, a taken target is a FileExistsError.
 
-        Only a store whose uploads are not atomic is asked for an exclusive rename.
+        A store whose uploads are not atomic needs a real one: only it is asked to be exclusive.
+        For the others a copy will do, since only small shards are moved.
         """
-
-    @abstractmethod
-    def delete(self, path: str) -> None: ...
+        self.upload(target, [self.read(source, 0, None)], exclusive)
+        self.delete(source)
 
     def flush(self, path: str) -> None:  # noqa: B027 (most stores have by the time they answer)
         """Makes a file or a folder's listing survive a power cut."""

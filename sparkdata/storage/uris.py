@@ -68,7 +68,7 @@ def parse_uri(uri: Any, storage_options: Any) -> UriParts:
     else:
         parts = _parse_other(scheme[1], text, login, options)
     return parts._replace(
-        access=replace(_guarded(parts.access, login), has_single_writer=is_single)
+        access=replace(_with_secrets(parts.access, login), has_single_writer=is_single)
     )
 
 
@@ -76,7 +76,7 @@ def _pop_single_writer(options: dict[str, Any]) -> bool:
     return flag("single_writer", options.pop("single_writer", False))
 
 
-def _guarded(access: Access, login: Login | None) -> Access:
+def _with_secrets(access: Access, login: Login | None) -> Access:
     if login is None:
         return access
     secrets = (login.password, unquote(login.password))
@@ -216,7 +216,7 @@ def _parse_other(
     except SparkDataError:
         raise
     except Exception as error:
-        reason = _guarded(Access(protocol, options), login).redact(str(error))
+        reason = _with_secrets(Access(protocol, options), login).redact(str(error))
         failure = StorageError(f"Could not open {visible}: {reason}")
     else:
         access = Access(protocol, dict(fs.storage_options), f"{kind.__module__}.{kind.__name__}")

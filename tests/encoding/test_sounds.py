@@ -1,5 +1,6 @@
 """sd.Audio at export, from each kind of source."""
 
+import gzip
 import io
 import os
 import sys
@@ -132,6 +133,14 @@ def test_a_folder_for_each_class_by_call_and_by_command(tmp_path):
     assert CliRunner().invoke(main, words).exit_code == 0
     assert "0.25 seconds in" in CliRunner().invoke(main, ["head", f"{tmp_path}/typed"]).output
     assert "at 8000 Hz" in CliRunner().invoke(main, ["inspect", f"{tmp_path}/typed"]).output
+
+
+def test_a_compressed_file_is_unpacked(tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    (clips / "0.wav").write_bytes(sound(seed=0))
+    (clips / "1.wav.gz").write_bytes(gzip.compress(sound(seed=1)))
+    export = sd.export(clips, tmp_path / "out", features=AUDIO)
+    assert stored(export) == [sound(seed=0), sound(seed=1)]
 
 
 def test_hugging_faces_parquet_and_tar_shards(tmp_path):

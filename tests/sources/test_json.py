@@ -84,11 +84,12 @@ def test_a_field_that_is_not_used_may_have_two_shapes(tmp_path):
 
 @pytest.mark.parametrize("first", ["", '"Unnamed: 0": 0, '])
 def test_a_late_key_is_not_dropped_from_all_columns(tmp_path, first):
-    text = f'{{{first}"x": 1}}\n' * 150_000 + '{"x": 2, "empty": null}\n{"x": 3, "income": 5}\n'
+    line = f'{{{first}"x": 1}}'.ljust(999) + "\n"  # together, more than the sample
+    text = line * 1500 + '{"x": 2, "empty": null}\n{"x": 3, "income": 5}\n'
     table = open_table(write(tmp_path / "t.jsonl", text))
-    assert sum(len(chunk.table) for chunk in chunks_of(table, {"x": "number"})) == 150_002
+    assert sum(len(chunk.table) for chunk in chunks_of(table, {"x": "number"})) == 1502
     table.take_all_columns()
-    with pytest.raises(sd.DataError, match=r'line 150002: .*found also "income".*features='):
+    with pytest.raises(sd.DataError, match=r'line 1502: .*found also "income".*features='):
         list(chunks_of(table, {"x": "number"}))
 
 

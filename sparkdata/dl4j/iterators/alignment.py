@@ -56,28 +56,28 @@ def unequal_lengths(found: str) -> DataError:
     )
 
 
-class Strand(NamedTuple):
+class ReaderArrays(NamedTuple):
     reader_name: str
     encoded: EncodedTable
     slots: Mapping[Slot, Slot]  # which of its arrays are used, and as what
 
 
 def batches_in_step(
-    strands: Sequence[Strand], size: int, mode: str, rng: np.random.Generator | None = None
+    readers: Sequence[ReaderArrays], size: int, mode: str, rng: np.random.Generator | None = None
 ) -> Iterator[dict[Slot, NdArray]]:
     """As in DL4J, an array has a mask only in those batches where it is padded."""
     done = 0
-    for batches in itertools.zip_longest(*(strand.encoded.batches(size) for strand in strands)):
+    for batches in itertools.zip_longest(*(each.encoded.batches(size) for each in readers)):
         counts = [len(next(iter(batch.values()))) if batch else 0 for batch in batches]
         if min(counts) < max(counts):
-            shorter, longer = (strands[counts.index(n)] for n in (min(counts), max(counts)))
+            shorter, longer = (readers[counts.index(n)] for n in (min(counts), max(counts)))
             raise DataError(
                 f"Expected as many records from each reader, but {shorter.reader_name} ended "
                 f"after {done + min(counts)}, and {longer.reader_name} has more."
             )
         arrays, lengths = {}, {}
-        for strand, batch in zip(strands, batches, strict=True):
-            for source, target in strand.slots.items():
+        for each, batch in zip(readers, batches, strict=True):
+            for source, target in each.slots.items():
                 arrays[target] = batch[source]
                 if source.mask in batch:
                     lengths[target] = np.count_nonzero(batch[source.mask], axis=1)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from sparkdata.arguments import did_you_mean, whole_number
-from sparkdata.dl4j.iterators.alignment import Strand, batches_in_step, checked_mode
+from sparkdata.dl4j.iterators.alignment import ReaderArrays, batches_in_step, checked_mode
 from sparkdata.dl4j.iterators.base import DataSetIterator
 from sparkdata.dl4j.iterators.encoded_table import EncodedTable, column_range, table_of
 from sparkdata.dl4j.readers.base import RecordReader
@@ -54,16 +54,16 @@ class RecordReaderMultiDataSetIterator(DataSetIterator[MultiDataSet]):
             raise UsageError("inputs must name at least one array.")
         tables = {name: table_of(reader) for name, reader in readers.items()}
         choices = _by_slot("inputs", "features", inputs) | _by_slot("outputs", "labels", outputs)
-        self._strands = [_strand(slot, choice, tables) for slot, choice in choices.items()]
+        self._readers = [_reader_arrays(slot, choice, tables) for slot, choice in choices.items()]
         channel_orders = {
-            target: strand.encoded.channel_orders[source]
-            for strand in self._strands
-            for source, target in strand.slots.items()
+            target: each.encoded.channel_orders[source]
+            for each in self._readers
+            for source, target in each.slots.items()
         }
         super().__init__(preprocessor, channel_orders=channel_orders)
 
     def _batches(self) -> Generator[MultiDataSet, None, None]:
-        for arrays in batches_in_step(self._strands, self._batch_size, self._mode, self._offsets):
+        for arrays in batches_in_step(self._readers, self._batch_size, self._mode, self._offsets):
             yield cast(MultiDataSet, assemble(arrays, "MultiDataSet"))
 
 
@@ -74,7 +74,7 @@ def _by_slot(argument: str, role: Role, choices: Choices) -> dict[Slot, Choice]:
     return {Slot(role, str(name)): choice for name, choice in named}
 
 
-def _strand(slot: Slot, choice: Choice, tables: Mapping[str, FileTable]) -> Strand:
+def _reader_arrays(slot: Slot, choice: Choice, tables: Mapping[str, FileTable]) -> ReaderArrays:
     match choice:
         case str(name):
             encoded, source = EncodedTable.of(_table(name, tables), EncodingOptions()), FEATURES
@@ -92,7 +92,7 @@ def _strand(slot: Slot, choice: Choice, tables: Mapping[str, FileTable]) -> Stra
                 f'Expected {slot} to be like "csv", ("csv", 0, 3) or '
                 f'{{"reader": "csv", "one_hot": 4, "num_classes": 3}}, found {choice!r:.80}.'
             )
-    return Strand(f'the reader "{name}"', encoded, {source: slot})
+    return ReaderArrays(f'the reader "{name}"', encoded, {source: slot})
 
 
 def _table(name: str, tables: Mapping[str, FileTable]) -> FileTable:

@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, cast, overload
 
 from sparkdata.arguments import whole_number
-from sparkdata.dl4j.iterators.alignment import Strand, batches_in_step, checked_mode
+from sparkdata.dl4j.iterators.alignment import ReaderArrays, batches_in_step, checked_mode
 from sparkdata.dl4j.iterators.base import DataSetIterator, given_count
 from sparkdata.dl4j.iterators.encoded_table import EncodedTable, label_columns, sequence_table_of
 from sparkdata.dl4j.readers.base import RecordReader
@@ -55,7 +55,7 @@ class SequenceRecordReaderDataSetIterator(DataSetIterator[DataSet]):
         second = arguments[1] if len(arguments) > 1 else keywords.get("labels_reader")
         set_up = self._two_readers if isinstance(second, RecordReader) else self._one_reader
         set_up(*arguments, **keywords)
-        super().__init__(preprocessor, self._strands[-1].encoded.classes)
+        super().__init__(preprocessor, self._readers[-1].encoded.classes)
 
     def _one_reader(
         self,
@@ -76,7 +76,7 @@ class SequenceRecordReaderDataSetIterator(DataSetIterator[DataSet]):
         label = label_columns(table, label_index, last, regression or count or classes is not None)
         options = EncodingOptions(None, label, None if regression else count, classes, regression)
         slots = {FEATURES: FEATURES, LABELS: LABELS} if label else {FEATURES: FEATURES}
-        self._strands = [Strand("the reader", EncodedTable.of(table, options), slots)]
+        self._readers = [ReaderArrays("the reader", EncodedTable.of(table, options), slots)]
 
     def _two_readers(
         self,
@@ -98,11 +98,11 @@ class SequenceRecordReaderDataSetIterator(DataSetIterator[DataSet]):
         else:
             column, count = table.info.schema.names[0], given_count("num_classes", num_classes)
             labels, slot = EncodedTable.of_labels(table, column, count, classes), LABELS
-        self._strands = [
-            Strand("the features reader", features, {FEATURES: FEATURES}),
-            Strand("the labels reader", labels, {slot: LABELS}),
+        self._readers = [
+            ReaderArrays("the features reader", features, {FEATURES: FEATURES}),
+            ReaderArrays("the labels reader", labels, {slot: LABELS}),
         ]
 
     def _batches(self) -> Generator[DataSet, None, None]:
-        for arrays in batches_in_step(self._strands, self._batch_size, self._mode):
+        for arrays in batches_in_step(self._readers, self._batch_size, self._mode):
             yield cast(DataSet, assemble(arrays, "DataSet"))

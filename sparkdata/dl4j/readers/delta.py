@@ -2,16 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from sparkdata.arguments import whole_number
 from sparkdata.dl4j.readers.base import RecordReader
 from sparkdata.errors import UsageError
-from sparkdata.sources.chunk import Wanted
 from sparkdata.sources.columnar.delta import open_delta
 from sparkdata.sources.columnar.delta_log import read_log
-from sparkdata.sources.files import InputFile, Part
+from sparkdata.sources.files import InputFile
 from sparkdata.sources.inputs import Inputs
 from sparkdata.sources.table import FileTable
 from sparkdata.storage.location import Location, StorageOptions
@@ -38,7 +36,4 @@ class DeltaReader(RecordReader):
         return open_delta(self._opened, files)
 
     def _records(self, files: Sequence[InputFile]) -> Iterator[list[Any]]:
-        table = self._table(files, ())
-        wanted: Wanted = dict.fromkeys(table.info.schema.names, "value")
-        for chunk in table.parse(list(map(Part, files)), wanted):
-            yield from replace(chunk, table=chunk.table.select(list(wanted))).records()
+        yield from self._table(files, ()).records()

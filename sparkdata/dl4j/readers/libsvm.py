@@ -12,7 +12,7 @@ from sparkdata.errors import UsageError
 from sparkdata.messages import Option
 from sparkdata.model.memory import room_for_dense
 from sparkdata.sources.files import InputFile
-from sparkdata.sources.text.libsvm import LibSvmParser
+from sparkdata.sources.libsvm.parser import LibSvmParser
 
 _EXPORT_IT = "Pass the reader to sd.export(), which keeps the rows sparse."
 

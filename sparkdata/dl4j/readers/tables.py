@@ -1,6 +1,7 @@
 """What the user gave, a reader or none, as a table."""
 
 import copy
+import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -8,15 +9,11 @@ from typing import Any, TypeVar
 from sparkdata.dl4j.readers.base import RecordReader, checked_reader
 from sparkdata.dl4j.readers.lines import FileRecordReader, LineRecordReader
 from sparkdata.errors import UsageError
+from sparkdata.sources.csv.lines import open_csv_lines, open_csv_partition
 from sparkdata.sources.csv.options import CsvOptions
 from sparkdata.sources.inputs import Inputs
 from sparkdata.sources.lines import LineParser, LinePiece, LineTable
-from sparkdata.sources.opening import (
-    open_first_lines,
-    open_partition,
-    open_paths,
-    without_documents,
-)
+from sparkdata.sources.opening import open_paths, without_documents
 from sparkdata.sources.table import FileTable, Table
 from sparkdata.sources.text.reading import blocks_of_lines
 from sparkdata.storage.location import StorageOptions
@@ -54,15 +51,28 @@ def open_rdd(
     named: Collection[str] = (),
     earlier: LineTable | None = None,
 ) -> LineTable | None:
-    first = LinePiece(blocks_of_lines(first_lines), starts_file)
-    table = open_first_lines(_parser_of(reader), first, named, earlier)
+    """On the driver, so that all partitions agree. None if the lines hold no records."""
+    parser, first = _parser_of(reader), LinePiece(blocks_of_lines(first_lines), starts_file)
+    if isinstance(parser, CsvOptions):
+        table: LineTable | None = open_csv_lines(parser, first, named, earlier)
+    else:
+        table = parser.asked_for(named).fitted_to_lines(first)
     return table and _described(table, reader)
 
 
 def open_lines(
     reader: RecordReader, lines: Iterable[str], starts_file: bool
 ) -> tuple[LineTable, LinePiece] | None:
-    return open_partition(_parser_of(reader), lines, starts_file)
+    """For a task that knows no other partition: a table, and the lines as its piece."""
+    parser = _parser_of(reader)
+    first, whole = (LinePiece(blocks_of_lines(it), starts_file) for it in itertools.tee(lines))
+    if isinstance(parser, CsvOptions):
+        table: LineTable | None = open_csv_partition(parser, first)
+        # Whatever it finds above the data stands at the top of this very partition.
+        whole = whole._replace(starts_file=True)
+    else:
+        table = parser.fitted_to_lines(first)
+    return (table, whole) if table else None
 
 
 def checked_line_reader(reader: Any) -> RecordReader:
@@ -79,7 +89,7 @@ def _parser_of(reader: Any) -> LineParser | CsvOptions:
     return parser
 
 
-def _described(table: T, reader: RecordReader | None, notes: Sequence[str] = ()) -> T:
+def _described(table: T, reader: RecordReader, notes: Sequence[str] = ()) -> T:
     lines = table.info.description or [f"Read by {type(reader).__name__}"]
     table.info = replace(table.info, description=[*lines, *notes])
     return table

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from sparkdata.dl4j.readers.base import RecordReader
-from sparkdata.sources.files import InputFile, Part
+from sparkdata.sources.files import InputFile
 from sparkdata.sources.table import FileTable
 from sparkdata.sources.tar import TarTable
 
@@ -26,7 +26,4 @@ class TarReader(RecordReader):
         return TarTable(files, named)
 
     def _records(self, files: Sequence[InputFile]) -> Iterator[list[Any]]:
-        table = self._table(files, ())
-        wanted: Any = dict.fromkeys(table.info.schema.names, "value")
-        for chunk in table.parse(list(map(Part, files)), wanted):
-            yield from chunk.records()
+        yield from self._table(files, ()).records()

@@ -20,7 +20,7 @@ from sparkdata.sources.columnar.prefetching import PrefetchedFile
 from sparkdata.sources.columnar.tensors import is_permuted, unpermuted
 from sparkdata.sources.files import InputFile, Part
 from sparkdata.sources.pieces import Cuts
-from sparkdata.sources.table import Facts, FileTable, Run, TableInfo
+from sparkdata.sources.table import Facts, FileTable, TableInfo, TaskMap
 
 CHUNK_SIZE = 8 << 20
 MAX_CHUNK_ROWS = 1 << 17
@@ -59,7 +59,7 @@ class ColumnarTable(FileTable):
             not pa.types.is_integer(each.type) or pc.max(each).as_py() != -1 for each in labels
         )
 
-    def cut(self, cuts: Cuts, run: Run) -> list[list[Part]]:
+    def cut(self, cuts: Cuts, run: TaskMap) -> list[list[Part]]:
         # Each task picks its own rows, so that the driver need not read the footers.
         return [
             [Part(file, *ends) for ends in zip([0, *offsets], [*offsets, None], strict=True)]

@@ -119,7 +119,7 @@ def open_csv_lines(
 
 
 def open_csv_partition(options: CsvOptions, piece: LinePiece) -> CsvLines | None:
-    """From one partition, with no word of the others. So columns go by position."""
+    """From one partition alone, so columns go by position."""
     if not (head := take_head(piece.blocks, options)[0]):
         return None
     is_told = bool(_lines_above(options))

@@ -81,9 +81,9 @@ class CsvOptions:
 
 def advice_on(value: Any, is_number: bool, null_words: Callable[[], Collection[str]]) -> str:
     """`null_words` gives the texts that were read as null in the value's column."""
-    if not is_number and (value is None or value in NULL_VALUES):
-        for word in filter(None, [value] if value else null_words()):
-            return _give(f"If {quoted(word)} is a value here", Option("null_values", []))
+    is_null = not is_number and (value is None or value in NULL_VALUES)
+    if is_null and (word := value or next(filter(None, null_words()), None)):
+        return _give(f"If {quoted(word)} is a value here", Option("null_values", []))
     if not (is_number and isinstance(value, str)):
         return ""
     if value.startswith("["):

@@ -25,7 +25,7 @@ from sparkdata.sources.csv.records import (
     standard_blocks,
 )
 from sparkdata.sources.csv.rows import RowText, needs_sorting, sorted_rows, unsorted_rows
-from sparkdata.sources.text.cells import holds, without_padding, without_values
+from sparkdata.sources.text.cells import has_any_byte, without_padding, without_values
 from sparkdata.sources.text.notation import Doubt
 from sparkdata.sources.text.numbers import (
     are_numbers,
@@ -231,7 +231,7 @@ def _cells_for(
     if use != "value" and not cells.equals(written):
         cells = pc.if_else(are_quoted(), written, cells)
     cells = without_values(cells, [""] if use == "name" and has_usual_nulls else options.nulls)
-    if use != "name" and dialect.notation.decimal == "," and holds(cells, b","):
+    if use != "name" and dialect.notation.decimal == "," and has_any_byte(cells, b","):
         # Where commas are known to be decimal, a label of such numbers must be seen as numbers.
         is_known = dialect.syntax.delimiter == ";" or options.decimal
         if use == "value" or (is_known and are_numbers(cells)):
@@ -244,7 +244,7 @@ def _may_span_lines(block: TextBlock, dialect: Dialect, rows: int) -> bool:
 
 
 def _has_line_breaks(column: pa.ChunkedArray) -> bool:
-    return column.type == pa.string() and any(holds(part, b"\n") for part in column.chunks)
+    return column.type == pa.string() and any(has_any_byte(part, b"\n") for part in column.chunks)
 
 
 def _may_hold_filler(table: pa.Table) -> bool:

@@ -176,7 +176,8 @@ def _check_closings(block: TextBlock, quotes: Quotes) -> None:
         return
     ends = reading.line_ends(block.data)
     first, last = np.searchsorted(ends, openings), np.searchsorted(ends, closings)
-    for index in np.flatnonzero(first != last)[:1]:
+    if (first != last).any():
+        index = np.argmax(first != last)
         raise DataError(
             f"{block.place(int(first[index]))}: a quote opens a field here, and the next one comes "
             f"in the middle of a field on line {block.line + last[index]}. ",

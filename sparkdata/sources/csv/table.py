@@ -22,7 +22,7 @@ from sparkdata.sources.csv.records import (
 from sparkdata.sources.csv.sample import after_sep_line, take_head, take_sample
 from sparkdata.sources.files import InputFile, Part
 from sparkdata.sources.pieces import Cuts
-from sparkdata.sources.table import Facts, FileTable, Run, TableInfo, no_records, spread_sample
+from sparkdata.sources.table import Facts, FileTable, TableInfo, TaskMap, no_records, spread_sample
 from sparkdata.sources.text import reading
 from sparkdata.sources.text.cuts import Scanner, cut_text
 from sparkdata.sources.text.notation import Notation
@@ -43,7 +43,7 @@ class CsvTable(FileTable):
     ) -> None:
         self.files, self._options = files, options
         for file in files:
-            head, _ = read_head(file, options)
+            head, _ = _read_head(file, options)
             if head and not options.skip_lines and not options.delimiter:
                 refuse_text_formats(head.data[: reading.SAMPLE_SIZE], str(file))
             if head and (dialect := detect_dialect(head, options, named)):
@@ -74,13 +74,13 @@ class CsvTable(FileTable):
     def adopt(self, stored: Facts) -> None:
         self._notation = Notation.agreed([*self._shown, Notation.from_facts(stored)])
 
-    def cut(self, cuts: Cuts, run: Run) -> list[list[Part]]:
+    def cut(self, cuts: Cuts, run: TaskMap) -> list[list[Part]]:
         return cut_text(cuts, self._scanner, run)
 
     def parse(self, piece: Sequence[Part], wanted: Wanted) -> Iterator[Chunk]:
         parser = CsvParser(self._options, wanted)
         for part in piece:
-            head, is_all = read_head(part.file, self._options)
+            head, is_all = _read_head(part.file, self._options)
             if not head or not (dialect := self._dialect(part.file, head)):
                 continue
             _check_names(head, dialect, wanted)
@@ -112,7 +112,7 @@ class CsvTable(FileTable):
 
     def _dialect(self, file: InputFile, head: TextBlock | None = None) -> Dialect | None:
         """With the notation that the file shows by itself. None if it has no rows."""
-        if not (head := head or read_head(file, self._options)[0]):
+        if not (head := head or _read_head(file, self._options)[0]):
             return None
         has_points = self._notation.decimal != "," and not self._notation.is_disputed
         if file == self._first_file or (has_points and _is_plain_and_like(head.data, self._first)):
@@ -132,7 +132,7 @@ class CsvTable(FileTable):
 
 def read_fields(file: InputFile, options: CsvOptions) -> Iterator[list[str]]:
     """Each record as it stands, whatever its width. A header is left out only if it is stated."""
-    head, _ = read_head(file, options)
+    head, _ = _read_head(file, options)
     rest = next(skip_lines([head] if head else [], options.skip_lines), None)
     if head is None or rest is None:
         return
@@ -175,6 +175,6 @@ def _is_plain_and_like(data: bytes, first: Dialect) -> bool:
     )
 
 
-def read_head(file: InputFile, options: CsvOptions) -> tuple[TextBlock | None, bool]:
+def _read_head(file: InputFile, options: CsvOptions) -> tuple[TextBlock | None, bool]:
     with closing(read_blocks(Part(file), options.encoding, reading.SAMPLE_SIZE)) as blocks:
         return take_head(blocks, options)

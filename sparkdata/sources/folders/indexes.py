@@ -46,9 +46,9 @@ def indexed_files(
     disowned: set[InputFile] = set()
     for (_, index, _), found in zip(checks, map_requests(_check, checks), strict=True):
         disowned.update(found)
-        for file in (f for f in found if f.location in named or len(disowned) == len(files)):
+        if refused := [f for f in found if f.location in named or len(disowned) == len(files)]:
             raise DataError(
-                f"{file} is left over or unfinished: {printable(index)} does not count it. "
+                f"{refused[0]} is left over or unfinished: {printable(index)} does not count it. "
                 "Give the folder or a glob, with files that were committed."
             )
     return [file for file in files if file not in disowned] if disowned else files
@@ -70,8 +70,9 @@ def _not_in_sink(log: Location, files: Sequence[InputFile]) -> list[InputFile]:
     batches = {int(it[1]): it for e in log.entries() if (it := _BATCH.fullmatch(e.location.name))}
     first = max((number for number, name in batches.items() if name[2]), default=0)
     numbers = range(first, max(batches, default=-1) + 1)
-    for number in (number for number in numbers if number not in batches):
-        raise ValueError(f"it lacks batch {number}")
+    for number in numbers:
+        if number not in batches:
+            raise ValueError(f"it lacks batch {number}")
     texts = map_requests(lambda number: (log / batches[number][0]).read(), numbers)
     entries = (json.loads(line) for text in texts for line in text.splitlines()[1:])
     actions = {unquote(entry["path"]): entry["action"] for entry in entries}

@@ -51,8 +51,9 @@ def files_to_read(listings: Sequence[Listing]) -> list[InputFile]:
     tables = [listing for listing in listings if not _photos(listing.files)]
     logs = logs_above([folder for listing in tables for folder in listing.folders], files)
     logs = logs.union(*(listing.logs for listing in found))
-    for listing in found if any(log.name == DELTA_LOG for log in logs) else ():
-        refuse_mixed_splits(listing.files, listing.pattern)
+    if any(log.name == DELTA_LOG for log in logs):  # refuse_tables() will end this function
+        for listing in found:
+            refuse_mixed_splits(listing.files, listing.pattern)
     refuse_tables(logs, files, named)
     files = indexed_files(files, logs, named)
     kept = {file.location for file in files}
@@ -125,7 +126,7 @@ def _refuse_hidden_data(hidden: Sequence[InputFile], data: Sequence[InputFile]) 
     """Spark would pass over it, and torchvision would read it."""
     kinds = {file.extension for file in data} - {""} if hidden else set()
     kinds |= IMAGE_EXTENSIONS if kinds & IMAGE_EXTENSIONS else set()
-    for file in (file for file in hidden if file.extension in kinds):
+    if file := next((file for file in hidden if file.extension in kinds), None):
         root = file.location.parent
         for _ in file.folders:
             root = root.parent

@@ -15,7 +15,7 @@ from sparkdata.sources.chunk import Chunk, Wanted
 from sparkdata.sources.columnar.metadata import FROM_FOLDERS
 from sparkdata.sources.files import Part
 from sparkdata.sources.pieces import Cuts
-from sparkdata.sources.table import Facts, FileTable, Run
+from sparkdata.sources.table import Facts, FileTable, TaskMap
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:[\d.]+)?")
@@ -28,9 +28,9 @@ def with_partition_columns(table: FileTable) -> FileTable:
     keys = dict.fromkeys(key for values in found.values() for key in values)
     texts = {}
     for key in (key for key in keys if key not in table.info.schema.names):
-        for folders in (folders for folders, values in found.items() if key not in values):
+        if lacking := [examples[at] for at, values in found.items() if key not in values]:
             raise DataError(
-                f'{examples[folders]}: expected a folder "{printable(key)}=..." above it, as '
+                f'{lacking[0]}: expected a folder "{printable(key)}=..." above it, as '
                 "other files have. Move the file, or choose the files with a glob."
             )
         texts[key] = [values[key] for values in found.values()]
@@ -56,7 +56,7 @@ class PartitionedTable(FileTable):
     def take_all_columns(self) -> None:
         self._inner.take_all_columns()
 
-    def cut(self, cuts: Cuts, run: Run) -> list[list[Part]]:
+    def cut(self, cuts: Cuts, run: TaskMap) -> list[list[Part]]:
         return self._inner.cut(cuts, run)
 
     def parse(self, piece: Sequence[Part], wanted: Wanted) -> Iterator[Chunk]:

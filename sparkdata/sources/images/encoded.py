@@ -14,17 +14,9 @@ from sparkdata.sources.images.formats import ImageFormat
 from sparkdata.sources.images.jpeg import require_decoders
 from sparkdata.sources.images.jpeg_damage import check_whole
 from sparkdata.sources.images.label_maps import plain_file, saved_classes
-from sparkdata.sources.images.loading import EncodedImage
-from sparkdata.sources.images.opening import (
-    classes_of,
-    each_image,
-    in_colours,
-    open_image,
-    orientation_of,
-    saved,
-    turned_size,
-    upright,
-)
+from sparkdata.sources.images.loading import EncodedImage, classes_of
+from sparkdata.sources.images.opening import each_image, in_colours, open_image, saved
+from sparkdata.sources.images.orientation import orientation_of, turned_size, upright
 from sparkdata.sources.images.samples import corrected
 
 _QUALITY = 90  # of a shrunk photo, unless another is given

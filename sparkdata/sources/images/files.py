@@ -1,9 +1,8 @@
-"""A file for each image. Tasks are handed the encoded bytes, and the encoder decodes them."""
+"""A file for each image: which files are images, and their labels."""
 
 import math
-import random
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -11,13 +10,11 @@ import pyarrow as pa
 
 from sparkdata.errors import DataError, NotFoundError, UsageError
 from sparkdata.messages import Option, phrase, quoted
-from sparkdata.model.bad_row import BadRow
-from sparkdata.sources.chunk import Chunk, Wanted
-from sparkdata.sources.files import InputFile, Part
+from sparkdata.sources.files import InputFile
 from sparkdata.sources.functions import column_of
 from sparkdata.sources.images.formats import ImageFormat
-from sparkdata.sources.pieces import in_groups
-from sparkdata.sources.table import FileTable, TableInfo
+from sparkdata.sources.media import MediaTable
+from sparkdata.sources.table import TableInfo
 from sparkdata.storage.concurrency import map_requests
 
 # With some that cannot be decoded, so that they are reported rather than passed over.
@@ -31,8 +28,6 @@ _PICTURE = re.compile(
     rb"|.{4}(ftyp(hei|avi|mif)|jP  |JXL )|\xff\x0a|.{128}DICM",
     re.DOTALL,
 )
-_MAX_FILE_SIZE = 1 << 30
-_CHUNK_SIZE = 8 << 20
 _ONE_CLASS = phrase(
     "Put each class in a folder of its own. Or give the reader {classes} to name them all, or a {} "
     "that reads the label from the file's name, or is None for no label.",
@@ -48,10 +43,10 @@ def only_images(files: Sequence[InputFile]) -> list[InputFile]:
         stems = {_stem(file) for file in files if file.extension in IMAGE_EXTENSIONS}
         others = [file for file in others if not (file.extension and _stem(file) in stems)]
     unnamed = list(compress(others, map_requests(_is_picture, others)))
-    for file in (file for file in unnamed if file.extension):  # a.jpg.bak may be a copy
+    if misnamed := [file for file in unnamed if file.extension]:  # a.jpg.bak may be a copy
         raise DataError(
-            f"{file} holds a picture, but is not named like an image ({_EXTENSIONS}). Rename or "
-            'convert it, or choose the files with a glob such as "*/*.jpg".'
+            f"{misnamed[0]} holds a picture, but is not named like an image ({_EXTENSIONS}). "
+            'Rename or convert it, or choose the files with a glob such as "*/*.jpg".'
         )
     found = set(unnamed)
     if not (images := [f for f in files if f.extension in IMAGE_EXTENSIONS or f in found]):
@@ -70,10 +65,10 @@ def _is_picture(file: InputFile) -> bool:
     return bool(is_named or _PICTURE.match(file.location.read(0, 132)))
 
 
-class ImageTable(FileTable):
+class ImageTable(MediaTable):
     """The columns "image" and, from each file's URI, "label". By default its classes are sorted."""
 
-    cost_per_byte = 8.0
+    file_kind = "an image file"
 
     def __init__(
         self,
@@ -82,7 +77,7 @@ class ImageTable(FileTable):
         label_of: Callable[[str], Any] | None,
         classes: list[Any] | None,
     ) -> None:
-        self.files, self._image, self._label_of = files, image, label_of
+        self.files, self._label_of, self.decoded_size = files, label_of, math.prod(image.shape)
         fields = [image.to_field("image")]
         self.finds_classes, self.has_classes = not classes, label_of is not None
         if label_of:
@@ -109,34 +104,9 @@ class ImageTable(FileTable):
                         _ONE_CLASS,
                     )
 
-    def shuffle(self, seed: int) -> None:
-        """A file is a row, so this leaves nothing for Spark to shuffle."""
-        self.files = random.Random(seed).sample(self.files, len(self.files))
+    def other_columns(self, files: Sequence[InputFile]) -> list[Any]:
+        return [self._labels(files)] if self._label_of else []
 
     def _labels(self, files: Sequence[InputFile]) -> pa.Array:
         assert self._label_of
         return column_of([self._label_of(file.uri) for file in files])
-
-    def parse(self, piece: Sequence[Part], wanted: Wanted) -> Iterator[Chunk]:
-        files, decoded = [part.file for part in piece], math.prod(self._image.shape)
-        for group in in_groups(files, lambda file: max(file.size, decoded), _CHUNK_SIZE):
-            yield self._chunk(group, wanted)
-
-    def _chunk(self, files: list[InputFile], wanted: Wanted) -> Chunk:
-        reason = f"expected an image file of at most {_MAX_FILE_SIZE >> 30} GB, found a larger one."
-        too_large = [BadRow(reason, str(file)) for file in files if file.size > _MAX_FILE_SIZE]
-        kept = [file for file in files if file.size <= _MAX_FILE_SIZE]
-        contents: list[Any] = [None] * len(kept)
-        if "image" in wanted:
-            is_local = files[0].location.is_local  # where threads cost more than they save
-            contents = list(map(_content, kept)) if is_local else map_requests(_content, kept)
-        columns = [contents, self._labels(kept)] if self._label_of else [contents]
-        table = pa.table(columns, schema=self.info.schema)
-        return Chunk(table, lambda row: str(kept[row]), too_large)
-
-
-def _content(file: InputFile) -> bytes:
-    if not file.has_compressed_name:
-        return file.location.read()  # one request, where open() may take three
-    with file.open() as opened:
-        return opened.read(_MAX_FILE_SIZE)

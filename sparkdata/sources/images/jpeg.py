@@ -14,7 +14,7 @@ import numpy as np
 from sparkdata.errors import missing_extra
 from sparkdata.model.arrays import NdArray
 from sparkdata.sources.images.jpeg_header import Jpeg
-from sparkdata.sources.images.opening import flips_of
+from sparkdata.sources.images.orientation import flips_of
 
 _ALIASING = 1.3  # shrinking by less than this differs little from Pillow's filter
 _MIN_SKIPPED_SHARE = 1 / 32  # of the rows: fewer do not repay a copy of the file under the GIL

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sparkdata.model.images import Size
-from sparkdata.sources.images.opening import ORIENTATION_TAG, FileBytes, check_size
+from sparkdata.sources.images.opening import FileBytes, check_size
+from sparkdata.sources.images.orientation import ORIENTATION_TAG
 
 _BASELINE, _PROGRESSIVE, _SCAN, _APP1, _ADOBE = 0xC0, 0xC2, 0xDA, 0xE1, 0xEE
 _SEGMENT = struct.Struct(">HH").unpack_from

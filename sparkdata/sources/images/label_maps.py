@@ -9,8 +9,9 @@ from sparkdata.errors import DataError
 from sparkdata.messages import column_spec, phrase
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.images import Size
-from sparkdata.sources.images.opening import open_image, saved, stated_orientation, turned_size
-from sparkdata.sources.images.samples import samples_of, top_level, turned
+from sparkdata.sources.images.opening import open_image, saved
+from sparkdata.sources.images.orientation import stated_orientation, turned, turned_size
+from sparkdata.sources.images.samples import samples_of, top_level
 
 # The last two may be lossless, but do not say so.
 _LOSSY_FORMATS = {"JPEG": "JPEG", "MPO": "JPEG", "AVIF": "AVIF", "JPEG2000": "JPEG 2000"}

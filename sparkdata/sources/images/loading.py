@@ -4,21 +4,21 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.images import ImageFacts, Size
 from sparkdata.sources.images.jpeg import decode_box
 from sparkdata.sources.images.jpeg_header import Jpeg, read_header
-from sparkdata.sources.images.opening import (
-    FileBytes,
-    classes_of,
-    in_colours,
-    nearest,
-    open_image,
-    orientation_of,
-    planes_of,
-    turned_size,
-    upright,
-)
+from sparkdata.sources.images.opening import FileBytes, in_colours, nearest, open_image, planes_of
+from sparkdata.sources.images.orientation import orientation_of, turned_size, upright
+
+
+def classes_of(image: Any) -> NdArray:
+    """The numbers of a stored label map, upright. Export sees to it that these are its classes."""
+    image.load()
+    values = np.asarray(upright(image, orientation_of(image)))
+    return values != 0 if image.mode == "1" else np.atleast_3d(values)[..., 0]
 
 
 class EncodedImage(NamedTuple):

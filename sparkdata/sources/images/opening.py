@@ -1,4 +1,4 @@
-"""Images of any common kind through Pillow: their limits, their turns and their colours."""
+"""Images of any common kind through Pillow: their limits, their colours and their errors."""
 
 import io
 import struct
@@ -26,20 +26,11 @@ _TOO_LARGE = f"expected an image of at most {_MAX_PIXELS:,} pixels, found a larg
 # Not all that Pillow knows: for EPS it would run Ghostscript on the user's data.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-ORIENTATION_TAG, BITS_TAG, BANDS_TAG = 274, 258, 277
+BITS_TAG, BANDS_TAG = 258, 277
 OTHER_BANDS = "Save it as grey or RGB of 8 or 16 bits, or export its numbers with sd.Array."
 _OTHER_BITS = phrase("Say how many bits the levels have with {}.", Option("bits", python="bits="))
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _PNG_METADATA = (b"iCCP", b"zTXt", b"iTXt")
-_TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
 
 
 @cache
@@ -110,55 +101,12 @@ def saved(image: "Image", kind: str, **options: Any) -> bytes:
     return buffer.getvalue()
 
 
-def orientation_of(image: "Image") -> int:
-    if not any("exif" in key or "xmp" in key for key in map(str, image.info)):
-        return 1  # also for TIFF, which Pillow turns as it loads
-    try:
-        orientation = image.getexif().get(ORIENTATION_TAG)
-    except Exception:  # damaged metadata is no reason to lose sound pixels
-        return 1
-    return orientation if orientation in _TURNS else 1
-
-
-def stated_orientation(data: bytes) -> int:
-    """As `orientation_of`, but also where Pillow turns the image itself, or must load it first."""
-    image = open_image(data)
-    if image.format == "TIFF":
-        stated = image.getexif().get(ORIENTATION_TAG)
-        return int(stated) if stated in _TURNS else 1
-    if image.format == "PNG" and b"eXIf" in data:
-        image.load()
-    return orientation_of(image)
-
-
-def turned_size(size: Size, orientation: int) -> Size:
-    return size[::-1] if orientation >= 5 else size
-
-
-def flips_of(orientation: int) -> tuple[bool, bool]:
-    """Whether rows and columns run backwards, once an orientation from 5 on has swapped them."""
-    return orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)
-
-
-def upright(image: "Image", orientation: int) -> "Image":
-    from PIL import Image
-
-    return image.transpose(Image.Transpose[_TURNS[orientation]]) if orientation > 1 else image
-
-
 def planes_of(image: "Image", channels: int, channel_order: str) -> NdArray:
     """[C,H,W], or one grey plane that stands for all three."""
     # Pillow picks out planes three times as fast as NumPy transposes them.
     bands = "L" if image.mode == "L" else f"{channel_order}A"[:channels]
     planes = b"".join([image.tobytes("raw", band) for band in bands])
     return np.frombuffer(planes, np.uint8).reshape(-1, image.height, image.width)
-
-
-def classes_of(image: "Image") -> NdArray:
-    """The numbers of a stored label map, upright. Export sees to it that these are its classes."""
-    image.load()
-    values = np.asarray(upright(image, orientation_of(image)))
-    return values != 0 if image.mode == "1" else np.atleast_3d(values)[..., 0]
 
 
 def nearest(values: NdArray, box: Sequence[float], size: Size) -> NdArray:

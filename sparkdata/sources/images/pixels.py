@@ -10,16 +10,8 @@ from sparkdata.model.arrays import NdArray
 from sparkdata.sources.images.formats import ImageFormat
 from sparkdata.sources.images.jpeg_damage import check_whole
 from sparkdata.sources.images.label_maps import saved_classes
-from sparkdata.sources.images.opening import (
-    each_image,
-    in_colours,
-    nearest,
-    open_image,
-    orientation_of,
-    planes_of,
-    turned_size,
-    upright,
-)
+from sparkdata.sources.images.opening import each_image, in_colours, nearest, open_image, planes_of
+from sparkdata.sources.images.orientation import orientation_of, turned_size, upright
 from sparkdata.sources.images.samples import corrected
 
 _LARGE_PIXELS = 1 << 16
@@ -70,9 +62,9 @@ def _image(wanted: ImageFormat, data: bytes) -> NdArray:
 def _label_map(wanted: ImageFormat, data: bytes) -> NdArray:
     assert wanted.size
     values = saved_classes(open_image(data), data)
-    left, top, right, bottom = box = 0, 0, *values.shape[::-1]
+    left, top, (bottom, right) = 0, 0, values.shape
     if wanted.resize == "crop":
-        left, top, right, bottom = centre(box[2], box[3], wanted.size[::-1])
+        left, top, right, bottom = centre(right, bottom, wanted.size[::-1])
     return nearest(values, (top, bottom, left, right), wanted.size)
 
 

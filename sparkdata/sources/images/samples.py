@@ -9,15 +9,8 @@ from sparkdata.messages import Option, phrase
 from sparkdata.model.arrays import NdArray
 from sparkdata.sources.images.formats import ImageFormat
 from sparkdata.sources.images.jpeg import require_decoders
-from sparkdata.sources.images.opening import (
-    BANDS_TAG,
-    BITS_TAG,
-    OTHER_BANDS,
-    flips_of,
-    orientation_of,
-    to_eight_bits,
-    upright,
-)
+from sparkdata.sources.images.opening import BANDS_TAG, BITS_TAG, OTHER_BANDS, to_eight_bits
+from sparkdata.sources.images.orientation import orientation_of, turned, upright
 
 _PLANAR_TAG, _EXTRA_BANDS_TAG, _NUMBER_TYPE_TAG = 284, 338, 339
 _SIGNED = 2
@@ -74,13 +67,6 @@ def samples_of(image: Any, data: bytes, top: int) -> NdArray:
     if image.format == "TIFF" and image.mode in ("L", "I"):
         return values.view(f"{'i' if is_signed else 'u'}{values.itemsize}")
     return values
-
-
-def turned(values: NdArray, orientation: int) -> NdArray:
-    """As `upright`, for [H,W,...]."""
-    values = values.swapaxes(0, 1) if orientation >= 5 else values
-    rows, columns = (-1 if is_flipped else 1 for is_flipped in flips_of(orientation))
-    return values[::rows, ::columns]
 
 
 def corrected(image: Any, data: bytes, wanted: ImageFormat) -> Any:

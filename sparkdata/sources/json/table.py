@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkdata.errors import DataError, message_of
-from sparkdata.messages import Option
+from sparkdata.messages import Option, phrase
 from sparkdata.model.bad_row import BadRow
 from sparkdata.sources.chunk import NUMBERS, Chunk, Wanted, bad_text, column_for
 from sparkdata.sources.columnar.metadata import index_columns
@@ -20,8 +20,8 @@ from sparkdata.sources.json.values import (
     Misfit,
     array_of,
     check_shape,
+    has_path,
     has_replaced_text,
-    holds,
     parse_in_bulk,
     parse_object,
     paths_below,
@@ -29,7 +29,7 @@ from sparkdata.sources.json.values import (
     without_half_pairs,
 )
 from sparkdata.sources.pieces import Cuts
-from sparkdata.sources.table import Facts, FileTable, Run, TableInfo, no_records, spread_sample
+from sparkdata.sources.table import Facts, FileTable, TableInfo, TaskMap, no_records, spread_sample
 from sparkdata.sources.text import reading
 from sparkdata.sources.text.cuts import Scanner, cut_text
 from sparkdata.sources.text.notation import Notation
@@ -40,7 +40,10 @@ from sparkdata.storage.concurrency import map_requests
 _SAMPLE_SIZE = 1 << 20
 _SEARCH_SIZE = 256 << 20
 _MAX_KEYS = 200_000
-_DOCUMENT_READER = Option("reader", ("json", {}), python="reader=JacksonRecordReader()")
+_IF_DOCUMENTS = phrase(
+    " For one document a file, pass {}.",
+    Option("reader", ("json", {}), python="reader=JacksonRecordReader()"),
+)
 
 
 class JsonTable(FileTable):
@@ -57,17 +60,15 @@ class JsonTable(FileTable):
         records = list(itertools.chain(*samples))
         if not records:
             for head in heads:
-                for bad_row in self._parse_in_python(head, pa.schema([]), {}, {}).bad_rows:
-                    raise DataError(
-                        bad_row.message, " For one document a file, pass ", _DOCUMENT_READER, "."
-                    )
+                if bad_rows := self._parse_in_python(head, pa.schema([]), {}, {}).bad_rows:
+                    raise DataError(bad_rows[0].message, _IF_DOCUMENTS)
             raise no_records(files)
         keys = {key for record in records for key in record}
         if len(keys) > _MAX_KEYS:
             raise DataError(
                 f"{files[0]}: expected at most {_MAX_KEYS:,} keys, found {len(keys):,}."
             )
-        unseen = [name for name in named if name not in keys and not holds(records, name)]
+        unseen = [name for name in named if name not in keys and not has_path(records, name)]
         records += _search(files, unseen)
         schema = pa.schema(list(type_of(records)))
         self._notation = Notation.agreed(list(map(notation_of, samples)))
@@ -77,7 +78,7 @@ class JsonTable(FileTable):
     def adopt(self, stored: Facts) -> None:
         self._notation = self._notation.completed_by(Notation.from_facts(stored))
 
-    def cut(self, cuts: Cuts, run: Run) -> list[list[Part]]:
+    def cut(self, cuts: Cuts, run: TaskMap) -> list[list[Part]]:
         return cut_text(cuts, lambda file: None if _is_array(file) else Scanner(None), run)
 
     def parse(self, piece: Sequence[Part], wanted: Wanted) -> Iterator[Chunk]:
@@ -225,7 +226,9 @@ def _search(files: Sequence[InputFile], keys: list[str]) -> list[dict[str, Any]]
             steps = [json.dumps(step, ensure_ascii=False).encode()[1:-1] for step in key.split(".")]
             if steps[-1] + b'"' in block.data:
                 lines = [it for it in block.data.split(b"\n") if all(step in it for step in steps)]
-                if own := list(itertools.islice((r for r in _objects(lines) if holds(r, key)), 99)):
+                if own := list(
+                    itertools.islice((r for r in _objects(lines) if has_path(r, key)), 99)
+                ):
                     found += own
                     keys.remove(key)
     return found

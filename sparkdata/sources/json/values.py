@@ -83,12 +83,12 @@ def type_of(values: Sequence[Any], depth: int = 0) -> pa.DataType:
     return _scalar_type([value for value in values if type(value) not in (dict, list)])
 
 
-def holds(value: Any, path: str) -> bool:
+def has_path(value: Any, path: str) -> bool:
     """Whether it has this key, or these keys with dots between them, also within lists."""
     if type(value) is list:
-        return any(holds(item, path) for item in value)
+        return any(has_path(item, path) for item in value)
     return type(value) is dict and any(
-        path == key or (path.startswith(f"{key}.") and holds(item, path[len(key) + 1 :]))
+        path == key or (path.startswith(f"{key}.") and has_path(item, path[len(key) + 1 :]))
         for key, item in value.items()
     )
 

@@ -1,1 +1,1 @@
-"""What all text files share, and the types of file that have a record on each line."""
+"""What all text files share: encodings, lines, quotes, cuts, and how values are written."""

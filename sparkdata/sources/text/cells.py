@@ -14,14 +14,14 @@ IF_LISTS = (
 _PADDING = " \t\0\u00a0"
 
 
-def holds(texts: pa.Array, wanted_bytes: bytes) -> bool:
-    """A quick look, which spares most columns the work."""
+def has_any_byte(texts: pa.Array, wanted_bytes: bytes) -> bool:
+    """Searches the whole buffer at once, so that most columns can skip a slower step."""
     data = bytes(texts.buffers()[2] or b"")
     return any(byte in data for byte in wanted_bytes)
 
 
 def without_padding(texts: pa.Array) -> pa.Array:
-    return pc.utf8_trim(texts, _PADDING) if holds(texts, b" \t\0\xa0") else texts
+    return pc.utf8_trim(texts, _PADDING) if has_any_byte(texts, b" \t\0\xa0") else texts
 
 
 def without_values(texts: pa.Array, nulls: Sequence[str]) -> pa.Array:

@@ -12,7 +12,7 @@ from typing import IO
 from sparkdata.sources.compressions import compression_of
 from sparkdata.sources.files import InputFile, Part
 from sparkdata.sources.pieces import Cuts
-from sparkdata.sources.table import Run
+from sparkdata.sources.table import TaskMap
 from sparkdata.sources.text import charsets, reading
 from sparkdata.sources.text.quotes import Quotes, Syntax, is_plainly_quoted, may_escape
 from sparkdata.storage.concurrency import map_requests
@@ -37,7 +37,7 @@ class _ScannedSpan:
 
 
 def cut_text(
-    cuts: Cuts, scanner_of: Callable[[InputFile], Scanner | None], run: Run
+    cuts: Cuts, scanner_of: Callable[[InputFile], Scanner | None], run: TaskMap
 ) -> list[list[Part]]:
     """A file that cannot be cut safely stays whole from that point on."""
 

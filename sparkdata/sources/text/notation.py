@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sparkdata.messages import Message, Option, phrase
 from sparkdata.sources.table import Facts
 from sparkdata.sources.text import dates, numbers
-from sparkdata.sources.text.cells import holds, without_padding, without_values
+from sparkdata.sources.text.cells import has_any_byte, without_padding, without_values
 
 _FACTS = {"decimal": "text_decimal", "thousands": "text_thousands", "day_first": "text_day_first"}
 _NULLS_AMONG_NUMBERS = ["None", "none", "na", "Null"]
@@ -106,10 +106,10 @@ class Notation:
     ) -> tuple[pa.Array, list[Doubt]]:
         """Numbers and dates as the encoder takes them. Other text, and any in doubt, stays."""
         texts = without_values(without_padding(texts), nulls)
-        if has_usual_nulls and holds(texts, b"Nn"):
+        if has_usual_nulls and has_any_byte(texts, b"Nn"):
             texts = without_values(texts, _NULLS_AMONG_NUMBERS)
         odd_dates = None
-        if holds(texts, b"/.- "):
+        if has_any_byte(texts, b"/.- "):
             texts, odd_dates = dates.with_iso_dates(texts, self.day_first)
         has_points = "." in self.two_way_marks
         plain, odd_numbers = numbers.standardized(texts, self.decimal, self.thousands, has_points)

@@ -62,7 +62,7 @@ def refuse_binary_formats(head: bytes, name: str) -> None:
 
 def refuse_text_formats(head: bytes, name: str) -> None:
     kinds = [kind for pattern, kind in _TEXT.items() if re.match(pattern, head)]
-    for kind in filter(None, [*kinds, _arff(head), _libsvm(head)]):
+    if kind := next(iter(kinds), None) or _arff(head) or _libsvm(head):
         raise DataError(f"{name}: expected CSV, but the file is ", kind, ".")
 
 

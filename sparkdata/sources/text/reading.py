@@ -3,6 +3,7 @@
 import codecs
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import IO
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from sparkdata.errors import DataError
 from sparkdata.messages import Message, Option
-from sparkdata.sources.files import Part
+from sparkdata.sources.files import InputFile, Part
 from sparkdata.sources.text import charsets
 
 BLOCK_SIZE = 4 << 20
@@ -48,8 +49,8 @@ class TextBlock:
         return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(text))
 
     def check_decoded(self) -> None:
-        for index in self.undecodable_lines():
-            raise DataError(f"{self.place(index)}: ", self.why_undecodable)
+        if indices := self.undecodable_lines():
+            raise DataError(f"{self.place(indices[0])}: ", self.why_undecodable)
 
     @property
     def why_undecodable(self) -> str:
@@ -108,11 +109,11 @@ def read_blocks(
         start = max(part.start, mark)
         if start > len(head):  # never backwards, which a compressed file may not allow
             file.seek(start)
-        pieces = _pieces(head[start:], file, start, part.stop, size or BLOCK_SIZE)
+        reads = _reads(head[start:], file, start, part.stop, size or BLOCK_SIZE)
         codec = encoding
         if charsets.is_wide(encoding):
-            pieces, codec = _transcoded(pieces, encoding, name), "utf-8"
-        for data in whole_lines(pieces, name):
+            reads, codec = _transcoded(reads, encoding, name), "utf-8"
+        for data in _whole_lines(reads, name):
             data, undecodable = _as_utf8(data, line, codec)
             if not data.endswith((b"\n", b"\r")):
                 data = data.removesuffix(b"\x1a")  # DOS's end-of-file mark
@@ -125,6 +126,12 @@ def read_blocks(
                 data, endings = data.translate(_TO_NEWLINE), data.translate(None, _NO_LINE_ENDS)
             yield TextBlock(data, name, line, encoding, undecodable, endings)
             line += data.count(b"\n")
+
+
+def first_text(file: InputFile) -> bytes:
+    """A sample of whole lines: the first that is not all blank. Empty if there is none."""
+    with closing(read_blocks(Part(file), None, SAMPLE_SIZE)) as blocks:
+        return next((block.data for block in blocks if block.data.strip()), b"")
 
 
 def blocks_of_lines(lines: Iterable[str]) -> Iterator[TextBlock]:
@@ -156,16 +163,16 @@ def skip_lines(blocks: Iterable[TextBlock], count: int) -> Iterator[TextBlock]:
             yield block
 
 
-def whole_lines(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
+def _whole_lines(reads: Iterable[bytes], name: str) -> Iterator[bytes]:
     """The same bytes, cut only after line ends."""
     held: list[bytes | memoryview] = []
-    for piece in pieces:
+    for data in reads:
         # A last "\r" may be half of a "\r\n".
-        end = (piece.rfind(b"\n") + 1) or (piece.rfind(b"\r", 0, -1) + 1)
+        end = (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1)
         if end:
-            yield b"".join([*held, memoryview(piece)[:end]])
+            yield b"".join([*held, memoryview(data)[:end]])
             held = []
-        held.append(piece[end:])
+        held.append(data[end:])
         if sum(map(len, held)) > MAX_RECORD_SIZE:
             raise DataError(
                 f"{name}: expected lines of at most {MAX_RECORD_SIZE >> 20} MB, found a longer "
@@ -175,22 +182,22 @@ def whole_lines(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
         yield rest
 
 
-def _pieces(
+def _reads(
     ahead: bytes, file: IO[bytes], start: int, stop: int | None, size: int
 ) -> Iterator[bytes]:
     """`ahead` holds the bytes from `start` on that have been read already."""
     left = (1 << 62 if stop is None else stop) - start
     while (count := min(size, left)) > 0:
-        piece, ahead = ahead[:count], ahead[count:]
-        if not (piece := piece + file.read(count - len(piece))):
+        data, ahead = ahead[:count], ahead[count:]
+        if not (data := data + file.read(count - len(data))):
             return
-        yield piece
-        left -= len(piece)
+        yield data
+        left -= len(data)
 
 
-def _transcoded(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
+def _transcoded(reads: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
     try:
-        for text in codecs.iterdecode(pieces, encoding):
+        for text in codecs.iterdecode(reads, encoding):
             yield text.encode()
     except UnicodeError:
         raise DataError(

@@ -69,7 +69,7 @@ class AzureStore(Store):
             below = container.list_blobs(key and f"{key}/", results_per_page=1, **self._settings)
             if await anext(below, None) is None and key:
                 raise FileNotFoundError(path)
-            return Info(name, True, 0, 0.0)
+            return Info(name, is_folder=True)
 
         return self._call(look, path)
 
@@ -91,11 +91,6 @@ class AzureStore(Store):
         except FileNotFoundError:
             name = path.partition("/")[0]
             raise NotFoundError(f'There is no container "{name}". Create it first.') from None
-
-    def rename(self, source: str, target: str, exclusive: bool) -> None:
-        """Only small shards are moved, and the service's own copy may finish at any later time."""
-        self.upload(target, [self.read(source, 0, None)], exclusive)
-        self.delete(source)
 
     def delete(self, path: str) -> None:
         self._call(lambda container, key: container.delete_blob(key, **self._settings), path)
@@ -132,5 +127,5 @@ def _info(name: str, blob: Any) -> Info:
     """Data Lake and Hadoop keep an empty blob for each folder, and mark it in its metadata."""
     marks = {key.lower(): value for key, value in (blob.get("metadata") or {}).items()}
     if blob.name.endswith("/") or "true" in map(marks.get, ("hdi_isfolder", "is_directory")):
-        return Info(name.removesuffix("/"), True, 0, 0.0)
+        return Info(name.removesuffix("/"), is_folder=True)
     return Info(name, False, blob.size, blob.last_modified.timestamp())

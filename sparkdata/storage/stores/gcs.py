@@ -66,7 +66,7 @@ class GcsStore(Store):
         below = self._get("b/{}/o", bucket, prefix=key and f"{key}/", maxResults=1)
         if key and not any(map(below.get, ("items", "nextPageToken"))):
             raise FileNotFoundError(path)
-        return Info(name, True, 0, 0.0)
+        return Info(name, is_folder=True)
 
     def children(self, path: str, prefix: str, after: str) -> list[Info]:
         start = posixpath.join(path.partition("/")[2], after) if after else None
@@ -103,7 +103,7 @@ class GcsStore(Store):
             page = self._get("b/{}/o", bucket, prefix=folder + prefix, **query)
             for below in page.get("prefixes", ()):
                 if name := below[len(folder) : -1]:
-                    yield Info(name, True, 0, 0.0)
+                    yield Info(name, is_folder=True)
             for item in page.get("items", ()):
                 if not item["name"].endswith("/"):  # consoles and Hadoop mark folders so
                     yield _file(item["name"][len(folder) :], item)

@@ -63,8 +63,7 @@ class GenericStore(Store):
         fs = self._uncached()
         _make_parents(fs, target)
         if not self._can_move:
-            self.upload(target, [self.read(source, 0, None)], exclusive)
-            self.delete(source)
+            super().rename(source, target, exclusive)
         elif not exclusive:
             fs.mv(source, target)
         elif self._is_on_disk and os.path.exists(source):

@@ -90,7 +90,7 @@ class S3Store(Store):
         except PermissionError as error:
             refusal = error  # a policy for "folder/*" does not cover the key "folder"
         if self._first_key(bucket, key and f"{key}/") or not key:
-            return Info(name, True, 0, 0.0)
+            return Info(name, is_folder=True)
         if refusal and self._is_listed(bucket, key):
             raise refusal
         raise FileNotFoundError(path)
@@ -183,7 +183,7 @@ class S3Store(Store):
         for page in self._pages(request | {"Bucket": bucket, "Prefix": folder + prefix}):
             for item in page.get("CommonPrefixes", ()):
                 if name := item["Prefix"][len(folder) : -1]:
-                    yield Info(name, True, 0, 0.0)
+                    yield Info(name, is_folder=True)
             for item in page.get("Contents", ()):
                 if not item["Key"].endswith("/"):  # consoles and Hadoop mark folders so
                     modified = item["LastModified"].timestamp()
@@ -192,9 +192,8 @@ class S3Store(Store):
     def _pages(self, request: Mapping[str, str], first_size: int | None = None) -> Iterator[Any]:
         more: dict[str, Any] = {"MaxKeys": first_size} if first_size else {}
         while True:
-            yield (
-                page := self._fs.call_s3("list_objects_v2", **request, **more, **self._fs.req_kw)
-            )
+            page = self._fs.call_s3("list_objects_v2", **request, **more, **self._fs.req_kw)
+            yield page
             if not page.get("IsTruncated"):
                 return
             more = {"ContinuationToken": page["NextContinuationToken"]}

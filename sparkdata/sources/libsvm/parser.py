@@ -16,9 +16,10 @@ from sparkdata.model.arrays import NdArray
 from sparkdata.sources.chunk import SPARSE_FIELD
 from sparkdata.sources.column_names import positional_names
 from sparkdata.sources.files import InputFile, Part
+from sparkdata.sources.libsvm.entries import Entries, split_entries
 from sparkdata.sources.lines import LineParser, ParsedLines
 from sparkdata.sources.table import Facts, TableInfo, spread_sample
-from sparkdata.sources.text.libsvm_entries import Entries, split_entries
+from sparkdata.sources.text.reading import TextBlock
 
 # Beyond this, a column for each feature costs more than the numbers in it.
 _MAX_COLUMNS = 4096
@@ -83,13 +84,13 @@ class LibSvmParser(LineParser):
             parser._settle_first_indices(self._telling_lines(files))
         return parser
 
-    def fit(self, first_lines: pa.Array) -> None:
+    def _fit(self, head: TextBlock) -> None:
         # Safe in each partition by itself: with or without a -1 in sight, a 1 is class 1.
-        self._notice_signs(set(split_entries(first_lines).labels.tolist()))
+        self._notice_signs(set(split_entries(head.lines()).labels.tolist()))
 
     def adopt(self, stored: Facts) -> None:
         known = {kind: stored[_FACTS[kind]] for kind in self._first if _FACTS[kind] in stored}
-        for kind in sorted(self._guessed - known.keys()):
+        if kind := min(self._guessed - known.keys(), default=None):
             raise DataError(
                 f"{self._example}: nothing shows whether LibSVM's {kind} indices count from 0 or "
                 "1, and the earlier export does not record it. Give the reader ",
