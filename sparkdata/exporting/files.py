@@ -19,7 +19,7 @@ from sparkdata.messages import quoted
 from sparkdata.sources.chunk import Chunk, Wanted
 from sparkdata.sources.files import Part
 from sparkdata.sources.images.files import ImageTable
-from sparkdata.sources.sounds.files import SoundTable
+from sparkdata.sources.media import MediaTable
 from sparkdata.sources.table import FileTable
 
 _UTC = {"UTC", "GMT", "UCT", "UNIVERSAL", "ZULU", "Z", "+00:00"}
@@ -51,7 +51,7 @@ class FileSource(Source):
 
     def shuffle_files(self, shuffle: bool | None, seed: int) -> bool:
         """Whether that shuffled the rows, as it does if each is a file. None: only with classes."""
-        if not isinstance(table := self.table, ImageTable | SoundTable):
+        if not isinstance(table := self.table, MediaTable):
             return False
         if is_wanted := table.has_classes if shuffle is None else shuffle:
             table.shuffle(seed)
