@@ -59,6 +59,26 @@ def test_one_class_list_serves_every_split(tmp_path):
         sd.export(tmp_path / "test", tmp_path / "d", reader=options["reader"], like=train)
 
 
+@pytest.mark.parametrize(
+    ("settings", "difference"),
+    [
+        ({"height": 8, "width": 4}, 'height of "image": 4 -> 8'),
+        ({"channels": 1}, 'channels of "image": 3 -> 1'),
+        ({"short_side": 8}, 'short_side of "image": None -> 8'),
+    ],
+)
+def test_a_reader_may_not_contradict_the_stored_images(tmp_path, settings, difference):
+    write_class_folders(source := tmp_path / "in", {"cat": 1, "dog": 1})
+    train = sd.export(source, tmp_path / "a", reader=sd.ImageRecordReader(4, 4))
+    reader = sd.ImageRecordReader(**settings)
+    with pytest.raises(sd.DataError, match=difference):
+        sd.export(source, tmp_path / "b", reader=reader, like=train)
+    with pytest.raises(sd.DataError, match=difference):
+        sd.export(source, tmp_path / "a", reader=reader, mode="append")
+    test = sd.export(source, tmp_path / "b", reader=sd.ImageRecordReader(), like=train)
+    assert sd.DataSet.merge(test).features.shape == (2, 3, 4, 4)
+
+
 def test_broken_and_huge_files_follow_on_bad_row(tmp_path):
     written = write_class_folders(tmp_path / "in", {"cat": 1, "dog": 1})
     for name, data in BAD.items():

@@ -54,8 +54,7 @@ def with_image_settings(
     options: EncodingOptions, source: SourceColumns, stored: Encoding
 ) -> Encoding:
     """A later source may be the first whose files need `bits` or `drawn_on`."""
-    images = [output.columns[0].name for output in stored.outputs if output.image]
-    given = {n: ImageFormat.from_field(source.find(n).field) for n in images if source.has(n)}
+    given = _formats_of_reader(source, stored)
     for choices in (options.features, options.label, options.extras):
         for choice in choices_in(choices):
             if isinstance(choice, Image | Mask):
@@ -69,6 +68,11 @@ def with_image_settings(
         return replace(column, cell=cell)
 
     return stored.changed(completed)
+
+
+def _formats_of_reader(source: SourceColumns, stored: Encoding) -> dict[str, ImageFormat | None]:
+    images = [output.columns[0].name for output in stored.outputs if output.image]
+    return {n: ImageFormat.from_field(source.find(n).field) for n in images if source.has(n)}
 
 
 def check_reuse(options: EncodingOptions, source: SourceColumns, stored: Encoding) -> None:
@@ -112,6 +116,8 @@ def _differences(
         known = {source.find(name).name for name in stored.column_names if source.has(name)}
         for name in other_columns(source, known):
             yield f'column "{name}": absent -> present (to ignore it, name the features)'
+    if options.features is None:
+        yield from _compare_reader(source, stored)
     if options.label is not None:
         yield from _compare(
             "label", labels, label_outputs(options.label, source, stored.container, rules)
@@ -122,6 +128,15 @@ def _differences(
     for name, cell in cells.items():
         if isinstance(cell, Classes):
             yield from _compare_classes(options, name, cell)
+
+
+def _compare_reader(source: SourceColumns, stored: Encoding) -> Iterator[str]:
+    formats, default = _formats_of_reader(source, stored), ImageFormat(None, None)
+    for column in stored.columns:
+        if isinstance(column.cell, Images) and (new := formats.get(column.name)):
+            for key, now in vars(new).items():
+                if now not in (was := getattr(column.cell.format, key), getattr(default, key)):
+                    yield f'{key} of "{column.name}": {was} -> {now}'
 
 
 def _compare_classes(options: EncodingOptions, array: str, stored: Classes) -> Iterator[str]:
