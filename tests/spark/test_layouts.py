@@ -20,7 +20,9 @@ def assert_loads(export, source):
     export.verify()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.servers) for n in range(12, 30))]
+)
 def test_random_tables_load_alike_from_every_layout(seed, tmp_path):
     """As a task writes them, but with no Spark, so that there is time for many."""
     with_extras = seed % 3 == 0
