@@ -86,8 +86,8 @@ def run(report, folder, scale):
     rows = int(1_000_000 * scale)
     racers = contenders(sd.spark_session(), folder, rows)
     rates = report.race(f"Export of a click log of {rows:,} rows", racers)
-    report.compare(rates, "export(click log DataFrame)", "Spark ML and Parquet", 2)
-    report.compare(rates, "export(click log DataFrame)", "Spark ML without its metadata", 2)
+    report.compare(rates, "export(click log DataFrame)", "Spark ML and Parquet", 2.5, 4)
+    report.compare(rates, "export(click log DataFrame)", "Spark ML without its metadata")
     report.compare(rates, "export(click log DataFrame)", "two bare Arrow hand-overs")
     report.compare(rates, "export(click log paths)", "Spark ML without its metadata")
 

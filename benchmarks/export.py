@@ -23,6 +23,7 @@ from benchmarks.workloads import CLASSES, COLUMNS
 
 IRIS = Path(__file__).parents[1] / "examples/data/iris.csv"
 LABEL = {"label": -1, "num_classes": CLASSES}
+ROW_BYTES = 4 * (COLUMNS + CLASSES)
 FIRST_JOB = f"""
 import sys, time
 import sparkdata as sd
@@ -56,6 +57,20 @@ def hand_over(frame):
         yield pa.record_batch({"rows": [sum(len(batch) for batch in batches)]})
 
     return sum(row[0] for row in frame.mapInArrow(discard, "rows long").collect())
+
+
+def write_bytes(rows, out):
+    """As many as an export of these rows has, in one file, and waits for the disk as it does."""
+    block = np.random.default_rng(0).bytes(ROW_BYTES * 10_000)
+    os.mkdir(out)
+    with open(f"{out}/bytes", "wb") as file:
+        file.writelines(block[: ROW_BYTES * (rows - done)] for done in range(0, rows, 10_000))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def bytes_rows(out):
+    return os.path.getsize(f"{out}/bytes") // ROW_BYTES
 
 
 def write_mosaic(frame, out):
@@ -118,12 +133,14 @@ def from_parquet(report, folder, scale):
         "export(DataFrame)": writer(folder, partial(sd.export, frame, **LABEL), rows),
         "df.write.parquet": writer(folder, frame.write.parquet, rows, parquet_rows),
         "bare Arrow hand-over": Contender(partial(hand_over, frame), rows),
+        "the disk alone": writer(folder, partial(write_bytes, rows), rows, bytes_rows),
     }
     if importlib.util.find_spec("streaming"):
         few = frame_of(spark, folder / "few", rows // 10)[1]  # all would take minutes a round
         contenders["Mosaic"] = writer(folder, partial(write_mosaic, few), rows // 10, mosaic_rows)
     rates = report.race(f"Export of {rows:,} rows from Parquet", contenders)
     report.compare(rates, "export(Parquet paths)", "df.write.parquet", 10, 15)
+    report.compare(rates, "export(Parquet paths)", "the disk alone")
     report.compare(rates, "export(DataFrame)", "df.write.parquet", 1.25)
     report.compare(rates, "export(DataFrame)", "Mosaic", 3.5)
     report.compare(rates, "export(DataFrame)", "bare Arrow hand-over", aim=1)
@@ -238,7 +255,7 @@ def from_rows(report, folder, scale):
         "DataVec, mini-batches, export": writer(folder, partial(write_datavec, frame), rows),
         "per-row loop by hand": writer(folder, partial(write_by_hand, frame), rows, by_hand_rows),
     }
-    report.compare(report.race(f"Export of {rows:,} Rows", contenders), *contenders, 0.8, 1.2)
+    report.compare(report.race(f"Export of {rows:,} Rows", contenders), *contenders, 1, 1.5)
 
 
 def from_csv(report, folder, scale):

@@ -95,7 +95,7 @@ def mixed(report, folder, scale):
     }
     rates = report.race(f"Shuffled epoch of {len(features):,} x 64 float32, in parts", contenders)
     report.compare(rates, "a mix of ten", "one export", 0.7)
-    report.compare(rates, "virtual_ranks=8", "one export", 0.7)
+    report.compare(rates, "virtual_ranks=8", "one export", 0.8, 1)
 
 
 def later_epochs(report, folder, scale):

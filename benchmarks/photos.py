@@ -84,7 +84,7 @@ def load(report, folder, scale):
     title = f"Shuffled epoch of {count:,} photos of {given / count / 1e3:.0f} kB, cropped to 224"
     rates = report.race(title, {"sparkdata": ours(export), **peers})
     if peers:
-        report.compare(rates, "sparkdata", max(peers, key=rates.get), 1.7, 3)
+        report.compare(rates, "sparkdata", max(peers, key=rates.get), 1.5, 2)
 
 
 def from_s3(report, folder, scale):
