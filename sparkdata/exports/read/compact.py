@@ -100,7 +100,7 @@ class CompactReader(ShardReader):
             run.decode(self._source)
 
     def _read_runs(self, wanted: list[Wanted]) -> None:
-        index = self._read_trailer()
+        index = self._index or self._read_trailer()
         runs = [CompactRun(index, self._row_shapes, each) for each in wanted]
         fetches: list[Fetch] = [
             (int(index.edges[span.start]), buffers, partial(self._check, index, span, buffers))

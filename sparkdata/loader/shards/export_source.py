@@ -28,7 +28,7 @@ from sparkdata.model.slots import container_of
 
 # A group's most batches, bytes as stored, and bytes as delivered. On the host, a batch that the
 # user keeps holds its whole group. On a device, small groups would make Python the bottleneck.
-_GROUP_ON_HOST, _GROUP_ON_DEVICE = (128, 8 << 20, 8 << 20), (64, 64 << 20, 128 << 20)
+_GROUP_ON_HOST, _GROUP_ON_DEVICE = (32, 8 << 20, 8 << 20), (64, 64 << 20, 128 << 20)
 _AHEAD_BYTES = 512 << 20  # of batches, unless `prefetch` gives their number
 _FEWEST_HELD = 4  # groups: two ahead, the caller's, and what a stage works in
 _JOINT_BYTES = 8 << 20  # of all virtual ranks at a time, so that each call copies many rows
