@@ -21,7 +21,7 @@ from sparkdata.encoding.planning.outputs import (
 from sparkdata.encoding.planning.remaining_columns import other_columns
 from sparkdata.encoding.source_columns import SourceColumns
 from sparkdata.encoding.specs.base import LabelRules
-from sparkdata.encoding.specs.media import Image, Mask, image_format
+from sparkdata.encoding.specs.media import ImageFiles
 from sparkdata.encoding.specs.text import with_default_too_long
 from sparkdata.encoding.text.tokens import tokenized
 from sparkdata.errors import DataError
@@ -57,8 +57,8 @@ def with_image_settings(
     given = _formats_of_reader(source, stored)
     for choices in (options.features, options.label, options.extras):
         for choice in choices_in(choices):
-            if isinstance(choice, Image | Mask):
-                given[source.find(choice.column).name] = image_format(choice)
+            if isinstance(choice, ImageFiles):
+                given[source.find(choice.column).name] = choice._format
 
     def completed(column: Column) -> Column:
         if not (isinstance(column.cell, Images) and (new := given.get(column.name))):

@@ -1,5 +1,6 @@
 """The specs of images, of their label maps and boxes, and of sounds."""
 
+from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -12,8 +13,23 @@ from sparkdata.encoding.specs.base import Choice, Pick, Spec, set_fields
 from sparkdata.sources.images.formats import ImageFormat
 
 
+class ImageFiles(Spec):
+    """What images and their label maps share."""
+
+    @property
+    @abstractmethod
+    def _format(self) -> ImageFormat: ...
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        set_fields(self, size=self._format.size)
+
+    def _pick(self, choice: Choice) -> Pick:
+        return choice.images(self._format)
+
+
 @dataclass(frozen=True)
-class Image(Spec):
+class Image(ImageFiles):
     """A column of image files' bytes, which load as uint8 [N,C,H,W].
 
     With `size`, a side or (height, width), they are stored as pixels. Otherwise they stay encoded,
@@ -32,16 +48,15 @@ class Image(Spec):
     quality: int | None = None
     bits: int | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        set_fields(self, size=image_format(self).size)
-
-    def _pick(self, choice: Choice) -> Pick:
-        return choice.images(image_format(self))
+    @property
+    def _format(self) -> ImageFormat:
+        height, width = _sides(self.size)
+        colours = self.channels, self.resize, self.channel_order, self.background
+        return ImageFormat(height, width, *colours, self.short_side, self.quality, self.bits)
 
 
 @dataclass(frozen=True)
-class Mask(Spec):
+class Mask(ImageFiles):
     """A column of label maps' bytes, which load as int64 [N,H,W], never blended or scaled.
 
     Crops, resizes and flips that are given without a name move it with its image. With `size` it
@@ -54,12 +69,9 @@ class Mask(Spec):
     size: int | tuple[int, int] | None = None
     drawn_on: Literal["upright", "stored"] | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        set_fields(self, size=image_format(self).size)
-
-    def _pick(self, choice: Choice) -> Pick:
-        return choice.images(image_format(self))
+    @property
+    def _format(self) -> ImageFormat:
+        return ImageFormat(*_sides(self.size), is_label_map=True, drawn_on=self.drawn_on)
 
 
 @dataclass(frozen=True)
@@ -127,12 +139,10 @@ class Audio(Spec):
         return Pick(Column(choice.name, Sounds(self.sample_rate, self.channels)), "object")
 
 
-def image_format(spec: Image | Mask) -> ImageFormat:
-    size: Any = spec.size if isinstance(spec.size, list | tuple) else (spec.size, spec.size)
+def _sides(given: Any) -> tuple[int | None, int | None]:
+    if given is None:
+        return None, None
+    size = given if isinstance(given, list | tuple) else (given, given)
     if len(size) != 2:
-        raise refusal("size", "a number or (height, width)", spec.size)
-    height, width = size if spec.size is None else (whole_number("size", side) for side in size)
-    if isinstance(spec, Mask):
-        return ImageFormat(height, width, is_label_map=True, drawn_on=spec.drawn_on)
-    colours = spec.channels, spec.resize, spec.channel_order, spec.background
-    return ImageFormat(height, width, *colours, spec.short_side, spec.quality, spec.bits)
+        raise refusal("size", "a number or (height, width)", given)
+    return whole_number("size", size[0]), whole_number("size", size[1])
