@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkdata.encoding.buffers import is_text
-from sparkdata.encoding.cells.problems import Problem, Problems
+from sparkdata.encoding.cells.problems import Problems, report_failures
 from sparkdata.encoding.text.tokenizer import Tokenizer
 from sparkdata.errors import UsageError
 from sparkdata.model.arrays import NdArray
@@ -64,8 +64,7 @@ def encode_chats(
             texts[row], spans[row] = _find_turns(template, _chat_of(value.as_py(), library))
         except ValueError as error:
             reasons[row] = str(error)
-    if rows := list(reasons):
-        problems.append(Problem(np.array(rows), lambda index: reasons[rows[index]]))
+    report_failures(problems, reasons)
     ids, learned = [np.zeros(0, np.int32)], [np.zeros(0, bool)]
     lengths = np.zeros(len(array), np.int64)
     for (row, start, text, skipped), encoding in tokenizer.encodings(texts, with_offsets=True):
