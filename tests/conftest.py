@@ -8,12 +8,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sparkdata.spark.runtime import presence
-from tests.support.processes import REPOSITORY
+from tests.support.processes import LIGHT_JVM, REPOSITORY
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["PYSPARK_PYTHON"] = sys.executable
+os.environ["SPARK_SUBMIT_OPTS"] = LIGHT_JVM
 
 settings.register_profile(
     "seeded",

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.support.processes import REPOSITORY, free_ports, running
+from tests.support.processes import LIGHT_JVM, REPOSITORY, free_ports, running
 
-_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 _DEPLOY = "org.apache.spark.deploy"
 
 
@@ -83,8 +82,8 @@ def _environment(folder, s3_endpoint, workers):
         "spark.scheduler.minRegisteredResourcesRatio": 1,
         "spark.cores.max": workers,
         "spark.task.maxFailures": 1,
-        "spark.driver.extraJavaOptions": _LIGHT_JVM,
-        "spark.executor.extraJavaOptions": _LIGHT_JVM,
+        "spark.driver.extraJavaOptions": LIGHT_JVM,
+        "spark.executor.extraJavaOptions": LIGHT_JVM,
     }
     lines = (f"{key} {value}\n" for key, value in settings.items())
     (folder / "conf/spark-defaults.conf").write_text("".join(lines))
@@ -97,7 +96,7 @@ def _environment(folder, s3_endpoint, workers):
         "SPARK_CONF_DIR": str(folder / "conf"),
         "SPARK_LOCAL_DIRS": str(folder / "scratch"),
         "SPARK_LOCAL_IP": "127.0.0.1",
-        "SPARK_DAEMON_JAVA_OPTS": _LIGHT_JVM,
+        "SPARK_DAEMON_JAVA_OPTS": LIGHT_JVM,
         "AWS_ENDPOINT_URL": s3_endpoint,
         "AWS_EC2_METADATA_DISABLED": "true",
     }

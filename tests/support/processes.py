@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
+# Short jobs never repay the optimizing compiler, which would take a core from the tests.
+LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 TOOLS = REPOSITORY / ".tools"
 
 

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.processes import free_ports, installed, running
+from tests.support.processes import LIGHT_JVM, free_ports, installed, running
 
 _SEAWEED_PORTS = [
     f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
@@ -137,7 +137,7 @@ def hdfs_server():
     with tempfile.TemporaryDirectory(prefix="hdfs-") as name:
         folder = Path(name)
         _configure_hdfs(folder, port, http_port, data_ports)
-        java = ["java", "-Xmx400m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        java = ["java", "-Xmx400m", *LIGHT_JVM.split()]
         java += ["--add-opens", "java.base/java.lang=ALL-UNNAMED", f"-Djava.io.tmpdir={folder}"]
         java += ["-cp", f"{folder}/conf:{installed('hdfs')}/*"]
         namenode = [*java, "org.apache.hadoop.hdfs.server.namenode.NameNode"]
