@@ -1,12 +1,15 @@
 """Stores that fail and writers that die. Each test ends by comparing row ids."""
 
+import errno
 import math
 import os
 import stat
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+import sparkdata as sd
 from sparkdata.encoding.encoding import Encoding
 from sparkdata.errors import CommitUnknownError, NotFoundError, StorageError, UsageError
 from sparkdata.exports.upkeep.gc import gc
@@ -129,6 +132,22 @@ def test_a_commit_and_all_that_it_needs_are_on_disk(tmp_path, monkeypatch, mode)
             written = write_attempt(Ticket(job.log.root, job.id, skip_bad_rows=True), [part] * 3)
             publish(job, [written], mode, NO_COLUMNS)
         assert_kept("*.bin", "0*.jsonl")
+
+
+@pytest.mark.parametrize("rows", [10, 10_000], ids=["at the commit", "during the task"])
+def test_a_write_that_the_disk_lost_is_not_committed(tmp_path, monkeypatch, rows):
+    """Linux reports it to the first flush alone."""
+    errors, fsync = [OSError(errno.EIO, "Input/output error")], os.fsync
+
+    def flush(file):
+        if errors and os.fstat(file).st_size > rows * 1024 and stat.S_ISREG(os.fstat(file).st_mode):
+            raise errors.pop()
+        fsync(file)
+
+    monkeypatch.setattr(os, "fsync", flush)
+    with pytest.raises(StorageError, match=r"Could not flush .*dataset_.*: Input/output error"):
+        sd.export([sd.DataSet(np.ones((rows, 256), np.float32))], tmp_path / "x")
+    assert not [*tmp_path.rglob("*.bin"), *tmp_path.rglob("0*.jsonl")]
 
 
 @on_each_store

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -45,6 +46,7 @@ T = TypeVar("T")
 
 _REJECTED_FILE_BYTES = 8 << 20
 _SAMPLE_BYTES = 256 << 10
+_LARGE_SHARD_BYTES = 4 << 20
 MIXED_DATASETS = "The DataSets of one export must have the same arrays, but these differ:"
 
 
@@ -125,6 +127,8 @@ class _Attempt:
         self._folder = ExportFolder(ticket.root)
         self._uid = new_uid(ticket.job_id)
         self._files: list[Location] = []
+        self._flusher = ThreadPoolExecutor(1, "sparkdata-flush")
+        self._flushes: list[Future[None]] = []
         self._written = Written(schema=ticket.schema, layout=ticket.layout)
         if ticket.schema and not ticket.layout.is_compact:
             self._written.schema = with_zeros_stored(ticket.schema)
@@ -138,6 +142,7 @@ class _Attempt:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._flusher.shutdown(cancel_futures=True)
         if error is not None:
             with suppress(StorageError):  # the driver sweeps up as well
                 for location in self._files:
@@ -149,6 +154,8 @@ class _Attempt:
 
     def finish(self) -> Written:
         self._write_rejected()
+        for flush in self._flushes:
+            flush.result()  # Linux reports a lost write only once, so the commit would not hear
         if self._counts is not None:
             self._written.class_counts = counts_of(self._counts)
         return replace(self._written, partition=self.partition)
@@ -206,8 +213,11 @@ class _Attempt:
             if self._ticket.weighs_compact and not written.shards:
                 written.compact_share = _compact_share(arrays, schema)
         name = f"dataset_{self._uid}_{len(written.shards)}.bin"
-        self._write(self._folder.root / name, encoded.parts)
+        self._write(file := self._folder.root / name, encoded.parts)
         rows, size = len(next(iter(arrays.values()))), sum(map(len, encoded.parts))
+        if size >= _LARGE_SHARD_BYTES:  # or the disk would be idle until the commit flushes all
+            with suppress(RuntimeError):  # pools refuse work while the interpreter exits
+                self._flushes.append(self._flusher.submit(file.flush))
         digest = trailer_digest(encoded.parts[-1])
         facts = encoded.rows_per_block, digest, encoded.loaded_size, count_tokens(arrays)
         written.shards.append(Shard(name, rows, size, *facts))

@@ -1,10 +1,8 @@
 """The local disk and mounted file systems, without fsspec, whose import takes a while."""
 
-import ctypes
 import errno
 import os
 import stat
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -12,8 +10,6 @@ from sparkdata.storage.store import Info, Parts, Scattered, Store
 
 _UNSUPPORTED = {errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL}
 _MOST_BUFFERS = 1024  # in one system call: IOV_MAX
-_LARGE_FILE = 4 << 20
-_SYNC_FILE_RANGE_WRITE = 2
 _ELSEWHERE = (
     "Write to the store behind the mount by its own URI, such as s3:// or gs://, "
     "or to a disk, and copy the folder"
@@ -56,8 +52,6 @@ class LocalStore(Store):
         self._make_folder(os.path.dirname(path))
         with open(path, "wb") as file:
             file.writelines(parts)
-            if sys.platform == "linux" and file.tell() >= _LARGE_FILE:
-                _start_flush(file.fileno())
 
     def rename(self, source: str, target: str, exclusive: bool) -> None:
         self._make_folder(os.path.dirname(target))
@@ -110,15 +104,6 @@ class LocalStore(Store):
                 raise
         finally:
             os.close(descriptor)
-
-
-def _start_flush(descriptor: int) -> None:
-    """The disk then works while the next shard is made, and the commit's flush waits less.
-
-    It does not wait, and leaves any error for that flush to report.
-    """
-    whole_file = ctypes.c_int64(0), ctypes.c_int64(0)
-    ctypes.CDLL(None).sync_file_range(descriptor, *whole_file, _SYNC_FILE_RANGE_WRITE)
 
 
 def _unfilled(buffers: Sequence[memoryview], count: int) -> list[memoryview]:
