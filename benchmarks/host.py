@@ -117,11 +117,11 @@ def reading_alone(export, layout, scale):
 
     def read(plan):
         stop = 0
-        for shard, pieces in groupby(plan.pieces, lambda piece: piece.shard):
-            runs = [range(piece.start, piece.stop) for piece in pieces]
-            start, stop = stop, stop + sum(map(len, runs))
+        for shard, runs in groupby(plan.runs, lambda run: run.shard):
+            ranges = [range(run.start, run.stop) for run in runs]
+            start, stop = stop, stop + sum(map(len, ranges))
             into = {slot: table[start:stop] for slot, table in tables.items()}
-            make_requests([readers[shard].plan(runs, into, tuning_for(True, None))], True)
+            make_requests([readers[shard].plan(ranges, into, tuning_for(True, None))], True)
         return stop
 
     return lambda: sum(map(read, plans))

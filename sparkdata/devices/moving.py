@@ -10,7 +10,7 @@ from sparkdata.arguments import refusal
 from sparkdata.devices.choice import library_of, opencl_queue
 from sparkdata.devices.torch.tensors import is_tensor
 from sparkdata.errors import DataError
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.jagged import Jagged
 
 K = TypeVar("K")
@@ -106,7 +106,7 @@ def _take_jagged(jagged: Jagged, rows: slice | NdArray) -> Jagged:
     if isinstance(rows, slice):
         places = slice(int(offsets[rows.start]), int(offsets[rows.stop]))
     else:
-        places = runs(starts, lengths)
+        places = joined_ranges(starts, lengths)
     indices = None if jagged.indices is None else _take(jagged.indices, places)
     return Jagged(_take(jagged.values, places), beside(jagged.offsets, bounds(lengths)), indices)
 

@@ -13,7 +13,7 @@ from sparkdata.encoding.cells.problems import Problem, Problems, in_lists, repor
 from sparkdata.encoding.columns import Column, Output, sole_image
 from sparkdata.encoding.lengths import Steps, check_equally_long
 from sparkdata.messages import Message, column_spec, phrase
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.kinds.base import AnyArray
 from sparkdata.model.kinds.boxes import classes_slot
 from sparkdata.model.kinds.ragged import Ragged
@@ -80,7 +80,7 @@ def placed_boxes(
             (numbers,) = steps[other.slot]
             check_equally_long([column, *other.columns], [boxes, numbers], problems, unit="items")
             # In a row that is bad for its count, any classes will do.
-            places = runs(numbers.offsets[:-1], boxes.lengths)[is_kept]
+            places = joined_ranges(numbers.offsets[:-1], boxes.lengths)[is_kept]
             values = np.append(numbers.values, 0).take(places, mode="clip")
             placed[other.slot] = [Ragged(values, offsets)]
     return placed

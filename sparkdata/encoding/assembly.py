@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkdata.encoding.columns import Column, Output
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.kinds.base import AnyArray
 from sparkdata.model.kinds.blobs import Blobs
 from sparkdata.model.kinds.ragged import Ragged
@@ -78,7 +78,7 @@ def _sparse_side_by_side(parts: Sequence[Sparse]) -> Sparse:
     values, indices = np.empty(offsets[-1], parts[0].dtype), np.empty(offsets[-1], np.int64)
     starts, width = offsets[:-1], 0
     for part in parts:
-        places = runs(starts, part.lengths)
+        places = joined_ranges(starts, part.lengths)
         values[places], indices[places] = part.values, part.indices + width
         starts, width = starts + part.lengths, width + part.shape[0]
     return Sparse(values, offsets, indices, (width,))

@@ -20,7 +20,7 @@ from sparkdata.encoding.cells.problems import Problems, in_lists, report_lengths
 from sparkdata.encoding.cells.sounds import Sounds
 from sparkdata.encoding.cells.vectors import is_vector
 from sparkdata.messages import quoted
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.kinds.ragged import Ragged
 from sparkdata.model.kinds.registry import KindName
 from sparkdata.model.kinds.sparse import Sparse
@@ -231,4 +231,4 @@ def _cut(array: pa.Array, steps: StepLimit) -> tuple[NdArray, NdArray, pa.Array]
         return full, full, items
     kept = np.minimum(full, steps.max_length)
     starts = bounds(full)[:-1] + (full - kept if steps.truncate == "start" else 0)
-    return full, kept, take(items, runs(starts, kept))
+    return full, kept, take(items, joined_ranges(starts, kept))

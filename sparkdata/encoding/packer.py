@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkdata.encoding.buffers import take
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.encoded import Encoded
 from sparkdata.model.kinds.base import AnyArray
 from sparkdata.model.kinds.ragged import MASK_DTYPE
@@ -57,7 +57,7 @@ class _Packer:
         """Whether the pool is full."""
         lengths = next(iter(documents.values())).lengths
         counts = -(-lengths // self._width)
-        before = runs(0, counts) * self._width
+        before = joined_ranges(0, counts) * self._width
         sizes = np.minimum(np.repeat(lengths, counts) - before, self._width)
         steps = {slot: array.used_values.T for slot, array in documents.items()}
         self._hold(_Pieces(np.where(before, -sizes, sizes), steps))
@@ -137,7 +137,7 @@ def best_fit(lengths: NdArray, width: int) -> NdArray:
     firsts, numbers, pieces = np.array(placed).reshape(-1, 3).T
     found = np.empty(len(lengths), np.int64)
     longest_first = np.argsort(-lengths, kind="stable")
-    found[longest_first] = np.repeat(runs(firsts, numbers), np.repeat(pieces, numbers))
+    found[longest_first] = np.repeat(joined_ranges(firsts, numbers), np.repeat(pieces, numbers))
     return found
 
 

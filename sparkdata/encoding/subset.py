@@ -32,7 +32,7 @@ from sparkdata.encoding.cells.vocabulary import hash_texts
 from sparkdata.encoding.source_columns import ColumnKey, SourceColumns, column_at, column_key
 from sparkdata.errors import UsageError
 from sparkdata.messages import first_few, quoted
-from sparkdata.model.arrays import NdArray, bounds, runs, splitmix64
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges, splitmix64
 from sparkdata.sources.table import Facts
 
 _WHOLE_IN_FLOAT32 = 2.0**24
@@ -212,7 +212,9 @@ def _hash_values(array: pa.Array) -> NdArray:
         return _sums(splitmix64(hashes ^ names) * (hashes != 0), lengths)
     if is_list(kind):
         lengths, items = split_lists(array)
-        return _sums(splitmix64(_hash_values(items) + runs(0, lengths).view(np.uint64)), lengths)
+        return _sums(
+            splitmix64(_hash_values(items) + joined_ranges(0, lengths).view(np.uint64)), lengths
+        )
     return np.zeros(len(array), np.uint64)
 
 

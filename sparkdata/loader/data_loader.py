@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, Self
 from sparkdata.arguments import whole_number
 from sparkdata.errors import NotFoundError, UsageError
 from sparkdata.exports.log.snapshot import Snapshot
-from sparkdata.loader.agreement import Peers, agree_on_version, doubt_about
 from sparkdata.loader.batch import Batch
-from sparkdata.loader.cursor import Cursor
-from sparkdata.loader.follow import followed_members, reworded
 from sparkdata.loader.frameworks import FrameworkGuard
 from sparkdata.loader.mix import members_of, with_snapshots
 from sparkdata.loader.options import Options, is_export
 from sparkdata.loader.pipeline import Pipeline
-from sparkdata.loader.position import Position
+from sparkdata.loader.place.agreement import Peers, agree_on_version, doubt_about
+from sparkdata.loader.place.cursor import Cursor
+from sparkdata.loader.place.follow import followed_members, reworded
+from sparkdata.loader.place.position import Position
+from sparkdata.loader.place.state import LoaderState
 from sparkdata.loader.runner import Runner
-from sparkdata.loader.state import LoaderState
 from sparkdata.loader.stats import LoaderStats
 from sparkdata.storage.location import StorageOptions
 

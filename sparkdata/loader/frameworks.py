@@ -13,7 +13,7 @@ from typing import Any
 from sparkdata.errors import UsageError
 from sparkdata.loader.options import Options
 from sparkdata.loader.order.ranks import check_data_parallel, check_only_process
-from sparkdata.loader.position import Position
+from sparkdata.loader.place.position import Position
 from sparkdata.messages import Option
 
 _PACKAGES = {"accelerate": "Accelerate (which Hugging Face's Trainer uses)", "keras": "Keras"}

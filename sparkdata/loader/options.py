@@ -17,7 +17,7 @@ from sparkdata.exports.log.folder import META
 from sparkdata.loader.mix import Mix
 from sparkdata.loader.order.ranks import play_ranks, resolve_rank
 from sparkdata.loader.order.schedule import Batching
-from sparkdata.loader.state import MAX_WORLD_SIZE, Ordering
+from sparkdata.loader.place.state import MAX_WORLD_SIZE, Ordering
 from sparkdata.messages import Option, phrase
 from sparkdata.transforms.steps import refuse_torchvision
 

@@ -19,8 +19,8 @@ from sparkdata.loader.mix import Mix, snapshots_of
 from sparkdata.loader.options import Options
 from sparkdata.loader.order.permutations import derive_key
 from sparkdata.loader.output import HostStep, OutputForm
+from sparkdata.loader.place.position import Pass
 from sparkdata.loader.planner import Plan
-from sparkdata.loader.position import Pass
 from sparkdata.loader.runner import ALL, CALLER, Limits, Runner, Stage
 from sparkdata.loader.shards.export_source import ExportSource, room_on
 from sparkdata.loader.stages.gather import Gatherer

@@ -23,7 +23,7 @@ from sparkdata.loader.mapstyle.nests import map_leaves
 from sparkdata.loader.mapstyle.sharing import nameless_file
 from sparkdata.loader.mix import snapshots_of
 from sparkdata.loader.options import Options
-from sparkdata.loader.state import LoaderState
+from sparkdata.loader.place.state import LoaderState
 from sparkdata.messages import Option
 
 

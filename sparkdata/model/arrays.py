@@ -22,7 +22,7 @@ def bounds(lengths: NdArray) -> NdArray:
     return offsets
 
 
-def runs(starts: NdArray | int, lengths: NdArray) -> NdArray:
+def joined_ranges(starts: NdArray | int, lengths: NdArray) -> NdArray:
     """range(start, start + length) for each pair, joined."""
     offsets = bounds(lengths)
     return np.asarray(np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths))

@@ -23,7 +23,7 @@ def table_of(shapes, row_bytes=ROW_BYTES):
 def ids_at(order, table, positions):
     ids = []
     for plan in order.windows(positions):
-        held = [table.first_ids[s] + np.arange(start, stop) for s, start, stop in plan.pieces]
+        held = [table.first_ids[s] + np.arange(start, stop) for s, start, stop in plan.runs]
         ids += np.concatenate(held)[plan.row_order()].tolist()
     return ids
 

@@ -13,7 +13,7 @@ from sparkdata.encoding.cells.numbers import Numbers
 from sparkdata.encoding.cells.problems import Problem, Problems, in_lists, report
 from sparkdata.encoding.cells.vectors import encode_vectors, is_vector, vector_sizes
 from sparkdata.messages import Message, column_spec, phrase
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.kinds.sparse import Sparse
 
 Shape = tuple[int, ...]
@@ -106,7 +106,7 @@ def _encode_lists(
     if fits.all():
         return values.reshape(len(array), size)
     rows = np.zeros((len(array), size), dtype)
-    rows[fits] = values[runs(offsets[:-1][fits], counts[fits])].reshape(-1, size)
+    rows[fits] = values[joined_ranges(offsets[:-1][fits], counts[fits])].reshape(-1, size)
     return rows
 
 

@@ -10,7 +10,7 @@ from sparkdata.encoding.buffers import is_null, split_lists, to_numpy
 from sparkdata.encoding.cells.numbers import Numbers
 from sparkdata.encoding.cells.problems import Problem, Problems, in_lists, report
 from sparkdata.encoding.source_columns import field_of
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.kinds.sparse import Sparse
 
 _DENSE = 1  # the "type" of a vector
@@ -55,7 +55,7 @@ def encode_vectors(
     if len(array) and (is_sound & is_dense).all():
         return values.reshape(len(array), size)
     kept = counts * is_sound
-    places = runs(0, kept)
+    places = joined_ranges(0, kept)
     places[np.repeat(~is_dense, kept)] = indices[np.repeat(is_sound, index_counts)]
     values = values[np.repeat(is_sound, counts)]
     cells = np.repeat(np.arange(len(array)) * size, kept) + places

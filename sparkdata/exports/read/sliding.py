@@ -11,7 +11,7 @@ from sparkdata.exports.log.commit import Shard, loaded_size, whole_shard
 from sparkdata.exports.log.snapshot import Snapshot
 from sparkdata.exports.read.reader import Reading, ShardReader
 from sparkdata.exports.read.requests import Tuning, tuning_for
-from sparkdata.model.arrays import NdArray, runs
+from sparkdata.model.arrays import NdArray, joined_ranges
 from sparkdata.model.joining import join_array
 from sparkdata.model.kinds.base import AnyArray, row_sizes, rows_at
 from sparkdata.model.kinds.ragged import Ragged, full_mask
@@ -81,7 +81,7 @@ class SlidingReader(ShardReader):
         ends: NdArray = np.asarray(edges.searchsorted(stops))
         arrays = self._file.read_runs(union(map(range, firsts.tolist(), ends.tolist())), tuning)
         # An entry for each overlap of a run with a series.
-        rows = runs(firsts, ends - firsts)
+        rows = joined_ranges(firsts, ends - firsts)
         starts = np.maximum(edges[rows], starts.repeat(ends - firsts))
         counts = np.minimum(edges[rows + 1], stops.repeat(ends - firsts)) - starts
         has_any, places = counts > 0, np.unique(rows, return_inverse=True)[1]

@@ -14,8 +14,8 @@ from sparkdata.loader.mapstyle.worker import BatchMaker, BatchTask
 from sparkdata.loader.mapstyle.workers import WorkerPool
 from sparkdata.loader.options import Options
 from sparkdata.loader.order.permutations import derive_key, shuffled_at
+from sparkdata.loader.place.position import Pass
 from sparkdata.loader.planner import Plan
-from sparkdata.loader.position import Pass
 from sparkdata.loader.runner import Runner
 from sparkdata.transforms.draws import global_generators_kept
 

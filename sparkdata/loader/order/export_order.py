@@ -1,7 +1,7 @@
 """The order of an export's rows in one epoch. Pure: it needs the log, and reads nothing.
 
 Consecutive blocks form units. The units are put in a random order that samples the whole export
-evenly, each rank's run of that order is cut into windows, and rows are shuffled in each window.
+evenly, each rank's span of that order is cut into windows, and rows are shuffled in each window.
 """
 
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ import numpy as np
 from sparkdata.exports.log.commit import Shard, loaded_size, whole_shard
 from sparkdata.loader.order.buckets import Deal
 from sparkdata.loader.order.permutations import Indices, derive_key, shuffled, spread_at
-from sparkdata.loader.order.schedule import run_of
+from sparkdata.loader.order.schedule import span_of
 from sparkdata.model.ranges import shifted, union
 
 # These constants are part of the order: a change needs a new state format (see state.py).
@@ -36,7 +36,7 @@ _ROWS, _BYTES = 0, 1
 REPEAT_SHIFT = 34
 
 
-class Piece(NamedTuple):
+class Run(NamedTuple):
     shard: int
     start: int  # rows of the shard
     stop: int
@@ -44,7 +44,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class WindowPlan:
-    pieces: list[Piece]  # in the export's order; the window holds their rows end to end
+    runs: list[Run]  # in the export's order; the window holds their rows end to end
     key: int | None  # of its shuffle
     wanted: list[range]  # the parts of its shuffled order to deliver
     deals: Sequence[Deal] = field(default=(), kw_only=True)  # for `bucket_by`, applied in turn
@@ -54,7 +54,7 @@ class WindowPlan:
 
     @property
     def num_rows(self) -> int:
-        return count_rows(self.pieces)
+        return count_rows(self.runs)
 
     def row_order(self, lengths_of: Callable[[Indices], Indices] | None = None) -> Indices:
         """The picks to deliver. With deals, that takes the lengths of the rows."""
@@ -107,9 +107,9 @@ class ShardTable:
     def concatenate(cls, tables: Sequence["ShardTable"]) -> "ShardTable":
         return cls(*np.hstack([[each.rows, each.block_rows, each.row_bytes] for each in tables]))
 
-    def cut(self, pieces: Sequence[Piece]) -> "ShardTable":
-        """A table that lists each of these pieces as a shard."""
-        shards, starts, stops = np.array(pieces).T
+    def cut(self, runs: Sequence[Run]) -> "ShardTable":
+        """A table that lists each of these runs as a shard."""
+        shards, starts, stops = np.array(runs).T
         return ShardTable(stops - starts, self.block_rows[shards], self.row_bytes[shards])
 
     def at_blocks(self, shards: Indices, rows: Indices) -> Indices:
@@ -118,9 +118,9 @@ class ShardTable:
         ids = self._block_ids[self._block_ids.searchsorted(firsts + rows, "right") - 1]
         return np.where(self._is_filtered[shards], ids - firsts, rows)
 
-    def ids_and_sizes(self, pieces: Sequence[Piece]) -> tuple[Indices, Indices]:
-        """The id of each piece's first row, and its number of rows."""
-        shards, starts, stops = np.array(pieces).T
+    def ids_and_sizes(self, runs: Sequence[Run]) -> tuple[Indices, Indices]:
+        """The id of each run's first row, and its number of rows."""
+        shards, starts, stops = np.array(runs).T
         return self.first_ids[shards] + starts, stops - starts
 
 
@@ -131,13 +131,13 @@ class _Chunk(NamedTuple):
 
 
 class Order(ABC):
-    """Positions from 0 to `count`, in as many runs as the epoch began with ranks.
+    """Positions from 0 to `count`, in as many spans as the epoch began with ranks.
 
     `key` is None for the stored order. Each of `sharers` virtual ranks gets a part of the window.
     """
 
-    def __init__(self, count: int, key: int | None, window: int, runs: int, sharers: int) -> None:
-        self._count, self._key, self._runs = count, key, runs
+    def __init__(self, count: int, key: int | None, window: int, ranks: int, sharers: int) -> None:
+        self._count, self._key, self._ranks = count, key, ranks
         window = min(window, _READ_AHEAD_BYTES) if key is None else window
         self._window = max(window // sharers, 1)
         self._units_per_window = max(_UNITS_PER_WINDOW // sharers, _UNITS_PER_SHARER)
@@ -166,8 +166,10 @@ class Order(ABC):
         """The last position at which a window may end, within so many bytes."""
 
     def _rank_at(self, position: int) -> int:
-        runs, count = self._runs, self._count
-        return bisect_right(range(runs), position, key=lambda r: run_of(r, runs, count).start) - 1
+        ranks, count = self._ranks, self._count
+        return (
+            bisect_right(range(ranks), position, key=lambda r: span_of(r, ranks, count).start) - 1
+        )
 
     def _parts_by_window(self, positions: Sequence[range]) -> Iterator[tuple[range, list[range]]]:
         overlaps = (
@@ -181,26 +183,26 @@ class Order(ABC):
     def _windows_over(self, part: range) -> Iterator[range]:
         position = part.start
         while position < part.stop:
-            run = run_of(self._rank_at(position), self._runs, self._count)
-            for window in self._windows_of(run, position):
+            span = span_of(self._rank_at(position), self._ranks, self._count)
+            for window in self._windows_of(span, position):
                 yield window
                 position = window.stop
                 if position >= part.stop:
                     return
 
-    def _windows_of(self, run: range, position: int) -> Iterator[range]:
-        """A rank's run cut into windows of even size, from the one that holds the position."""
-        start, stop = self._bytes_before(run.start), self._bytes_before(run.stop)
+    def _windows_of(self, span: range, position: int) -> Iterator[range]:
+        """A rank's span cut into windows of even size, from the one that holds the position."""
+        start, stop = self._bytes_before(span.start), self._bytes_before(span.stop)
         first = self._first_window if stop - start > self._window else 0
         rest = stop - start - first
         count = -(-rest // self._window)
 
         def edge(index: int) -> int:
             if index < 0 or index == count:
-                return run.start if index < 0 else run.stop
-            return max(self._edge_at(start + first + rest * index // count), run.start)
+                return span.start if index < 0 else span.stop
+            return max(self._edge_at(start + first + rest * index // count), span.start)
 
-        while position < run.stop:  # a search, as a window smaller than a unit is mostly empty
+        while position < span.stop:  # a search, as a window smaller than a unit is mostly empty
             index = bisect_right(range(count), position, key=edge)
             yield range(edge(index - 1), position := edge(index))
 
@@ -216,10 +218,10 @@ class ExportOrder(Order):
         self._units = UnitOrder(table, key, unit_bytes)
         is_tiny = table.num_bytes <= min(window // sharers, TINY_BYTES)
         if is_tiny and len(self._units) < _FEW_UNITS * world_size:
-            self._runs = 1
+            self._ranks = 1
 
     def _plan(self, window: range, key: int | None, wanted: list[range]) -> WindowPlan:
-        return WindowPlan(self._units.pieces(window), key, wanted)
+        return WindowPlan(self._units.runs(window), key, wanted)
 
     def _bytes_before(self, position: int) -> int:
         return self._units.bytes_before(position)
@@ -228,14 +230,14 @@ class ExportOrder(Order):
         return self._units.edge_at(size)
 
 
-def count_rows(pieces: Iterable[Piece]) -> int:
-    return sum(piece.stop - piece.start for piece in pieces)
+def count_rows(runs: Iterable[Run]) -> int:
+    return sum(run.stop - run.start for run in runs)
 
 
-def united(spans: Iterable[tuple[int, int, int]]) -> list[Piece]:
-    """The fewest pieces that hold these, in the export's order."""
+def united(spans: Iterable[tuple[int, int, int]]) -> list[Run]:
+    """The fewest runs that hold these, in the export's order."""
     return [
-        Piece(shard, rows.start, rows.stop)
+        Run(shard, rows.start, rows.stop)
         for shard, own in groupby(sorted(spans), key=lambda span: span[0])
         for rows in union(range(start, stop) for _, start, stop in own)
     ]
@@ -269,7 +271,7 @@ class UnitOrder:
         rows, size = chunk.edges[:, unit].tolist()
         return int(size + (position - rows) * self._table.row_bytes[chunk.shards[unit]])
 
-    def pieces(self, window: range) -> list[Piece]:
+    def runs(self, window: range) -> list[Run]:
         found: list[tuple[int, int, int]] = []
         position = window.start
         while position < window.stop:

@@ -2,7 +2,7 @@
 
 A source gives its quota in rounds: all of its rows as often as they fit, and then a remainder.
 Remainders are successive parts of one circular order, so that no row is ever two turns ahead
-of another. A window holds each source's part of a run of positions, and spaces its rows evenly.
+of another. A window holds each source's part of a span of positions, and spaces its rows evenly.
 """
 
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ from sparkdata.loader.order.export_order import (
     REPEAT_SHIFT,
     TINY_BYTES,
     Order,
-    Piece,
+    Run,
     ShardTable,
     UnitOrder,
     WindowPlan,
@@ -28,12 +28,12 @@ from sparkdata.loader.order.export_order import (
     united,
 )
 from sparkdata.loader.order.permutations import Indices, derive_key, shuffled, shuffled_rounds
-from sparkdata.model.arrays import bounds, runs
+from sparkdata.model.arrays import bounds, joined_ranges
 from sparkdata.model.ranges import shifted
 
 # These constants are part of the order: a change needs a new state format (see state.py).
 _UNITS_PER_REMAINDER = 128
-_GOLDEN_SECTION = 0.6180339887498949  # any run of its multiples is spread evenly, modulo 1
+_GOLDEN_SECTION = 0.6180339887498949  # any stretch of its multiples is spread evenly, modulo 1
 _FEW_BLOCKS = 64  # a tiny source that gives fewer blocks is held whole, and sampled by row
 
 _Span = tuple[range, list[range]]  # positions to read, and the parts of them to deliver
@@ -42,18 +42,18 @@ _Span = tuple[range, list[range]]  # positions to read, and the parts of them to
 class _Part(NamedTuple):
     """One source's part of a window."""
 
-    pieces: list[Piece]
-    picks: Callable[[], Indices]  # in the order of delivery; rows count from its first piece
+    runs: list[Run]
+    picks: Callable[[], Indices]  # in the order of delivery; rows count from its first run
 
 
 @dataclass(frozen=True)
 class _MixPlan(WindowPlan):
     parts: list[_Part]
-    rank: int  # whose run it is in
+    rank: int  # whose span it is in
     may_repeat = True
 
     def _all_picks(self) -> Indices:
-        firsts = accumulate((count_rows(part.pieces) for part in self.parts), initial=0)
+        firsts = accumulate((count_rows(part.runs) for part in self.parts), initial=0)
         own = [part.picks() + first for part, first in zip(self.parts, firsts, strict=False)]
         picks = np.concatenate(own)
         return picks if self.key is None else picks[_evenly(list(map(len, own)), self.rank)]
@@ -115,12 +115,12 @@ class MixOrder(Order):
 
     def _plan(self, window: range, key: int | None, wanted: list[range]) -> WindowPlan:
         spans = map(range, self._given_before(window.start), self._given_before(window.stop))
-        pieces, parts = [], []
+        runs, parts = [], []
         for (first, rounds), span in zip(self._sources, spans, strict=True):
             if span:
                 parts.append(rounds.part(span))
-                pieces += [piece._replace(shard=first + piece.shard) for piece in parts[-1].pieces]
-        return _MixPlan(pieces, key, wanted, parts, self._rank_at(window.start))
+                runs += [run._replace(shard=first + run.shard) for run in parts[-1].runs]
+        return _MixPlan(runs, key, wanted, parts, self._rank_at(window.start))
 
     def _bytes_before(self, position: int) -> int:
         return position * self._row_bytes
@@ -232,7 +232,7 @@ class _Rounds(ABC):
 
 class _RoundsByRow(_Rounds):
     def _part(self, span: range, rounds: range) -> _Part:
-        whole = [Piece(shard, 0, rows) for shard, rows in enumerate(self.table.rows.tolist())]
+        whole = [Run(shard, 0, rows) for shard, rows in enumerate(self.table.rows.tolist())]
         return _Part(whole, partial(self._picks, span, rounds))
 
     def _picks(self, span: range, rounds: range) -> Indices:
@@ -256,40 +256,41 @@ class _RoundsByUnit(_Rounds):
         for number in rounds:
             first = number * self._count
             own = range(max(span.start - first, 0), min(span.stop - first, self._count))
-            found[number] = self._pieces(number, own)
-        held = united(piece for pieces in found.values() for piece in pieces)
+            found[number] = self._runs(number, own)
+        held = united(run for runs in found.values() for run in runs)
         return _Part(held, lambda: np.concatenate([*self._picks(held, found, span.start)]))
 
-    def _pieces(self, number: int, span: range) -> list[Piece]:
+    def _runs(self, number: int, span: range) -> list[Run]:
         key = self._key_of(number)
         is_whole = key is None or number < self._whole_rounds
         if self._latest is None or self._latest[0] != number:
-            table = self.table if is_whole else self.table.cut(self._remainder_pieces)
+            table = self.table if is_whole else self.table.cut(self._remainder_runs)
             self._latest = number, UnitOrder(table, key, self.unit_bytes)
-        inner = self._latest[1].pieces(span)
+        inner = self._latest[1].runs(span)
         if is_whole:
             return inner
-        outer = self._remainder_pieces
-        return [Piece(outer[n].shard, outer[n].start + a, outer[n].start + b) for n, a, b in inner]
+        outer = self._remainder_runs
+        return [Run(outer[n].shard, outer[n].start + a, outer[n].start + b) for n, a, b in inner]
 
     @cached_property
-    def _remainder_pieces(self) -> list[Piece]:
+    def _remainder_runs(self) -> list[Run]:
         """The last round's rows. They must not depend on the world size, which may change."""
         start, stop, count = self._remainder.start, self._remainder.stop, self._count
         size = self.table.num_bytes * (stop - start) // count
         circle = UnitOrder(self.table, self.key, size // _UNITS_PER_REMAINDER)
         spans = range(start, min(stop, count)), range(stop - count)
-        return united(piece for span in spans for piece in circle.pieces(span))
+        return united(run for span in spans for run in circle.runs(span))
 
-    def _picks(
-        self, held: list[Piece], found: dict[int, list[Piece]], place: int
-    ) -> Iterator[Indices]:
+    def _picks(self, held: list[Run], found: dict[int, list[Run]], place: int) -> Iterator[Indices]:
         held_ids, held_sizes = self.table.ids_and_sizes(held)
         shifts = bounds(held_sizes)[:-1] - held_ids
-        for number, pieces in found.items():
-            ids, sizes = self.table.ids_and_sizes(pieces)
+        for number, runs in found.items():
+            ids, sizes = self.table.ids_and_sizes(runs)
             starts = ids + shifts[held_ids.searchsorted(ids, "right") - 1]
-            picks, key = runs(starts | number << REPEAT_SHIFT, sizes), self._key_of(number, place)
+            picks, key = (
+                joined_ranges(starts | number << REPEAT_SHIFT, sizes),
+                self._key_of(number, place),
+            )
             yield picks if key is None else picks[shuffled(len(picks), key)]
 
 
@@ -303,7 +304,7 @@ def _in_proportion(count: int, quotas: Sequence[int]) -> list[int]:
 
 
 def _evenly(counts: list[int], rank: int) -> Indices:
-    """The order that spaces out runs of these lengths, each over the whole.
+    """The order that spaces out lists of these lengths, each over the whole.
 
     Ranks are out of phase, or all would take their row of a rare source in the same step.
     """

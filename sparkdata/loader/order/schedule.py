@@ -1,7 +1,7 @@
 """Which positions of an epoch's order each rank takes at each step. Pure, and knows no data.
 
-Ranks take contiguous runs of the positions. After a change of world size, the new ranks take
-contiguous runs of whatever the old ones left.
+Ranks take contiguous spans of the positions. After a change of world size, the new ranks take
+contiguous spans of whatever the old ones left.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import numpy as np
 from sparkdata.errors import UsageError
 from sparkdata.loader.order.permutations import Indices
 from sparkdata.messages import Option, phrase
-from sparkdata.model.arrays import bounds, runs
+from sparkdata.model.arrays import bounds, joined_ranges
 from sparkdata.model.ranges import Ranges
 
 
@@ -84,10 +84,10 @@ class JointShare:
         edges = range(steps.start, steps.stop + 1)
         sizes = np.diff([list(map(share.offset, edges)) for share in self.shares])
         starts = bounds(sizes.ravel())[:-1].reshape(sizes.shape)
-        return runs(starts.T.ravel(), sizes.T.ravel())
+        return joined_ranges(starts.T.ravel(), sizes.T.ravel())
 
 
-def run_of(rank: int, world_size: int, count: int) -> range:
+def span_of(rank: int, world_size: int, count: int) -> range:
     size, extra = divmod(count, world_size)
     return range(rank * size + min(rank, extra), (rank + 1) * size + min(rank + 1, extra))
 
@@ -123,8 +123,8 @@ def is_even(count: int, batching: Batching) -> bool:
 def _split(unseen: Ranges, rank: int, batching: Batching, is_rest: bool = False) -> Share:
     world_size, batch_size, drop_last, equal_steps = batching
     count = len(unseen)
-    run = run_of(rank, world_size, count)
-    rows, per_step = (count, world_size * batch_size) if equal_steps else (len(run), batch_size)
+    span = span_of(rank, world_size, count)
+    rows, per_step = (count, world_size * batch_size) if equal_steps else (len(span), batch_size)
     steps = rows // per_step if drop_last else -(-rows // per_step)
     if not is_even(count, batching):
         examples = (
@@ -136,4 +136,4 @@ def _split(unseen: Ranges, rank: int, batching: Batching, is_rest: bool = False)
             phrase("Pass {} to leave some out, ", Option("drop_last", True)),
             phrase("or {} to let some ranks stop a step early.", Option("equal_steps", False)),
         )
-    return Share(Ranges(unseen.cut(run.start, run.stop)), batch_size, steps)
+    return Share(Ranges(unseen.cut(span.start, span.stop)), batch_size, steps)

@@ -16,8 +16,8 @@ from sparkdata.loader.order.buckets import Deal, earlier_deals
 from sparkdata.loader.order.export_order import ExportOrder, Order
 from sparkdata.loader.order.mix_order import MixOrder
 from sparkdata.loader.order.permutations import Indices
+from sparkdata.loader.place.position import Pass
 from sparkdata.loader.planner import Plan
-from sparkdata.loader.position import Pass
 from sparkdata.loader.runner import Limits, Runner
 from sparkdata.loader.shards.row_stream import RowStream, Windows, joint_windows
 from sparkdata.loader.shards.window import copied

@@ -13,7 +13,7 @@ from sparkdata.loader.order.schedule import JointShare
 from sparkdata.loader.runner import Runner, Task
 from sparkdata.loader.shards.window import Rows, copied
 from sparkdata.loader.shards.window_reader import WindowReader
-from sparkdata.model.arrays import runs
+from sparkdata.model.arrays import joined_ranges
 
 _ROW_MASK = (1 << REPEAT_SHIFT) - 1
 _WINDOWS = 2  # in memory: the one in use, and the one being read
@@ -103,7 +103,7 @@ class Windows:
     def _read(self, pending: _Pending) -> Task:
         read = partial(self._reader.read, runner=self._runner, lanes=self._lanes)
         if not pending.is_of_everything:
-            return read(pending.plan.pieces, number=pending.number)
+            return read(pending.plan.runs, number=pending.number)
         self._everything = self._everything or read(None, number=pending.number)
         return self._everything
 
@@ -118,7 +118,7 @@ class Windows:
         """The rows to deliver, and their ids. With `bucket_by`, that takes the window's lengths."""
         table, is_part = self._reader.table, plan.num_rows < self._reader.table.num_rows
         has_ids = is_part and (self._needs_ids or is_of_everything)
-        ids = runs(*table.ids_and_sizes(plan.pieces)) if has_ids else None
+        ids = joined_ranges(*table.ids_and_sizes(plan.runs)) if has_ids else None
 
         def rows_of(picks: Indices) -> Indices:
             rows = picks & _ROW_MASK if plan.may_repeat else picks

@@ -17,7 +17,7 @@ from sparkdata.exports.read.requests import tuning_for
 from sparkdata.exports.read.shards import open_shard
 from sparkdata.loader.batch import held_bytes
 from sparkdata.loader.options import Options
-from sparkdata.loader.order.export_order import Piece, ShardTable, count_rows
+from sparkdata.loader.order.export_order import Run, ShardTable, count_rows
 from sparkdata.loader.planner import Plan
 from sparkdata.loader.runner import ALL, Lane, Runner, Task
 from sparkdata.loader.shards.window import Window
@@ -106,19 +106,17 @@ class WindowReader:
             return Lanes(work, work, work)
         return Lanes(runner.lane(0, _REMOTE_REQUESTS), runner.lane(0, _REMOTE_REQUESTS), work)
 
-    def read(
-        self, pieces: Sequence[Piece] | None, runner: Runner, lanes: Lanes, number: int
-    ) -> Task:
-        """A task whose result is a Window of these pieces, or with None of all rows.
+    def read(self, runs: Sequence[Run] | None, runner: Runner, lanes: Lanes, number: int) -> Task:
+        """A task whose result is a Window of these runs, or with None of all rows.
 
         It waits for the batches that are under way, so that at most two windows are in memory.
         """
-        rows = self.table.rows.tolist() if pieces is None else []
-        pieces = pieces or [Piece(shard, 0, count) for shard, count in enumerate(rows) if count]
-        is_kept = self._may_keep and count_rows(pieces) == self.table.num_rows
+        rows = self.table.rows.tolist() if runs is None else []
+        runs = runs or [Run(shard, 0, count) for shard, count in enumerate(rows) if count]
+        is_kept = self._may_keep and count_rows(runs) == self.table.num_rows
         if is_kept and (kept := self.kept):
             return runner.submit(lanes.work, lambda: kept, number)
-        begin = partial(self._begin, pieces, is_kept, runner, lanes, number)
+        begin = partial(self._begin, runs, is_kept, runner, lanes, number)
         return runner.submit(lanes.work, begin, number, after=runner.earlier_items())
 
     def held_bytes(self) -> tuple[int, int]:
@@ -150,9 +148,9 @@ class WindowReader:
             self.on_device, self.device_bytes, self.reads_everything = set(sizes), held, stays
 
     def _begin(
-        self, pieces: Sequence[Piece], is_kept: bool, runner: Runner, lanes: Lanes, number: int
+        self, runs: Sequence[Run], is_kept: bool, runner: Runner, lanes: Lanes, number: int
     ) -> Task:
-        buffers, rows, stop = _Buffers(), count_rows(pieces), 0
+        buffers, rows, stop = _Buffers(), count_rows(runs), 0
         self._alive[id(buffers)] = buffers
         # What is kept is uploaded only once, which is not worth pinning a whole export for.
         pinned = {} if is_kept else {slot: self._placed[slot] for slot in self.on_device}
@@ -160,12 +158,12 @@ class WindowReader:
         buffers.arrays |= _allocate(self._device.pinned, pinned, rows)
         buffers.arrays |= _allocate(Pool(plain_bytes) if is_kept else self._memory, others, rows)
         tables = {slot: buffers.arrays[slot] for slot in self._placed}
-        for shard, own_pieces in groupby(pieces, key=lambda piece: piece.shard):
-            runs = [range(piece.start, piece.stop) for piece in own_pieces]
-            start, stop = stop, stop + sum(map(len, runs))
+        for shard, own_runs in groupby(runs, key=lambda run: run.shard):
+            ranges = [range(run.start, run.stop) for run in own_runs]
+            start, stop = stop, stop + sum(map(len, ranges))
             into = {slot: table[start:stop] for slot, table in tables.items()}
             reader = self._open_shard(shard)
-            buffers.readings.append((reader, reader.plan(runs, into, self._tuning)))
+            buffers.readings.append((reader, reader.plan(ranges, into, self._tuning)))
 
         def submit(lane: Lane, read: Callable[[], object], *after: Task) -> Task:
             return runner.submit(lane, partial(buffers.request, read), number, after)

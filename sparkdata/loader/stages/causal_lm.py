@@ -10,7 +10,7 @@ import numpy as np
 from sparkdata.devices.device import Device
 from sparkdata.errors import DataError, UsageError
 from sparkdata.messages import Message, Option, column_spec
-from sparkdata.model.arrays import NdArray, runs
+from sparkdata.model.arrays import NdArray, joined_ranges
 from sparkdata.model.containers import AnyDataSet, flatten
 from sparkdata.model.kinds.base import INT64
 from sparkdata.model.packed import POSITION_IDS, SEGMENT_IDS, is_packed
@@ -90,8 +90,10 @@ class CausalLm:
 def _segment_edges(positions: NdArray, lengths: NdArray) -> NdArray:
     """With the rows end to end. A row's padding becomes one segment, in place."""
     width = positions.shape[1]
-    padding = runs(np.arange(len(lengths)) * width + lengths, width - lengths)
-    np.put(positions, padding, runs(0, width - lengths))  # FlashAttention pays for each segment
+    padding = joined_ranges(np.arange(len(lengths)) * width + lengths, width - lengths)
+    np.put(
+        positions, padding, joined_ranges(0, width - lengths)
+    )  # FlashAttention pays for each segment
     is_first = positions == 0
     is_first[:, 0] = True
     return np.append(np.flatnonzero(is_first), positions.size)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from sparkdata.model.arrays import NdArray, bits_of, bounds, runs
+from sparkdata.model.arrays import NdArray, bits_of, bounds, joined_ranges
 from sparkdata.model.memory import FEWER_ROWS, SMALLER_BATCH, room_for_dense
 from sparkdata.model.slots import Slot
 
@@ -97,7 +97,7 @@ class Varying:  # no ABC, which would slow down isinstance()
         elif offsets[-1] > LONG_ROW * len(rows):
             picks = list(map(slice, starts.tolist(), stops.tolist()))
         else:
-            picks = [runs(starts, stops - starts)]
+            picks = [joined_ranges(starts, stops - starts)]
         taken = {}
         for name in self._ALIGNED:
             pieces = [getattr(self, name)[..., pick] for pick in picks]

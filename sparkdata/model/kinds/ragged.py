@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from sparkdata.model.arrays import NdArray, bits_of, bounds, runs
+from sparkdata.model.arrays import NdArray, bits_of, bounds, joined_ranges
 from sparkdata.model.jagged import Jagged
 from sparkdata.model.kinds.base import INT64, AnyArray, Kind, Stored, Streams, Varying
 from sparkdata.model.memory import FEWER_ROWS, room_for_padding
@@ -68,7 +68,7 @@ class Ragged(Varying):
         """The first steps of each row."""
         if np.array_equal(lengths, self.lengths):
             return self
-        values = self.values[..., runs(self.offsets[:-1], lengths)]
+        values = self.values[..., joined_ranges(self.offsets[:-1], lengths)]
         return replace(self, values=values, offsets=bounds(lengths))
 
     def jagged(self, dtype: np.dtype[Any] | None = None) -> Jagged:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkdata.model.arrays import NdArray, bounds, runs
+from sparkdata.model.arrays import NdArray, bounds, joined_ranges
 from sparkdata.model.kinds.base import (
     INT64,
     AnyArray,
@@ -44,7 +44,7 @@ class Segments(Condensed):
 
     def gather(self, out: NdArray, rows: NdArray) -> None:
         firsts, counts, lengths, ids = self._runs
-        taken = runs(firsts[rows], counts[rows])
+        taken = joined_ranges(firsts[rows], counts[rows])
         spread = ids[taken].repeat(lengths[taken].astype(np.intp)).reshape(out.shape)
         if self.counts_steps:
             steps = np.arange(self.shape[0], dtype=spread.dtype)
@@ -65,7 +65,7 @@ class Segments(Condensed):
         width, counts, sizes = self.shape[0], self.lengths, np.abs(self.used_values)
         edges, ends = bounds(sizes), self.offsets[1:] - self.offsets[0]
         starts = edges[ends - counts]
-        ids = edges[:-1] - starts.repeat(counts) if self.counts_steps else runs(1, counts)
+        ids = edges[:-1] - starts.repeat(counts) if self.counts_steps else joined_ranges(1, counts)
         narrow = np.min_scalar_type(width)
         most = width if self.counts_steps else ids.max(initial=0)
         ids = np.insert(ids.astype(np.min_scalar_type(most)), ends, width * self.counts_steps)

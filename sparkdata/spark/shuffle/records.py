@@ -16,7 +16,7 @@ import pyarrow as pa
 import xxhash
 
 from sparkdata.encoding.buffers import take
-from sparkdata.model.arrays import NdArray, bounds, equal_runs, runs, splitmix64
+from sparkdata.model.arrays import NdArray, bounds, equal_runs, joined_ranges, splitmix64
 from sparkdata.model.encoded import Encoded
 from sparkdata.model.kinds.base import concatenated, row_sizes
 from sparkdata.model.kinds.blobs import Blobs
@@ -52,7 +52,7 @@ class Sender:
 
     def _cut(self, form: bytes, rows: Blobs, longest: int, partition: str | None) -> pa.RecordBatch:
         counts = np.maximum(1, -(-rows.lengths // longest))
-        starts = np.repeat(rows.offsets[:-1], counts) + runs(0, counts) * longest
+        starts = np.repeat(rows.offsets[:-1], counts) + joined_ranges(0, counts) * longest
         data = replace(rows, offsets=np.append(starts, rows.offsets[-1]))
         is_last = np.zeros(len(data), np.int64)
         is_last[counts.cumsum() - 1] = 1

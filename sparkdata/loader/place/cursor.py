@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any, Self
 
 from sparkdata.errors import UsageError
-from sparkdata.loader.agreement import Peers
-from sparkdata.loader.follow import Follower, NewRows, carried_state
 from sparkdata.loader.options import Options
 from sparkdata.loader.pipeline import Pipeline
-from sparkdata.loader.position import Position
+from sparkdata.loader.place.agreement import Peers
+from sparkdata.loader.place.follow import Follower, NewRows, carried_state
+from sparkdata.loader.place.position import Position
+from sparkdata.loader.place.state import DataIdentity, LoaderState
 from sparkdata.loader.shards.export_source import ExportSource
 from sparkdata.loader.stages.unseen import id_sizes
-from sparkdata.loader.state import DataIdentity, LoaderState
 
 
 class Cursor:

@@ -20,7 +20,7 @@ from sparkdata.exports.write.job import is_own_job
 from sparkdata.loader.mix import Member, Mix, snapshots_of
 from sparkdata.loader.options import Options
 from sparkdata.loader.order.ranks import jax_cluster, launched
-from sparkdata.loader.state import LoaderState
+from sparkdata.loader.place.state import LoaderState
 from sparkdata.messages import Message, Option, phrase
 
 # Ranks can differ only if a commit landed while they were starting, which takes less than this.

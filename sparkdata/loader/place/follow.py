@@ -20,13 +20,13 @@ from sparkdata.exports.views import (
     whole_of,
     with_rows,
 )
-from sparkdata.loader.agreement import Peers
 from sparkdata.loader.mix import Member, Mix, members_of, snapshots_of, with_snapshots
 from sparkdata.loader.options import Options
 from sparkdata.loader.order.permutations import Indices
 from sparkdata.loader.order.schedule import Batching, Leg, is_even, unseen_after
-from sparkdata.loader.position import Position
-from sparkdata.loader.state import DataIdentity, LoaderState, Seen
+from sparkdata.loader.place.agreement import Peers
+from sparkdata.loader.place.position import Position
+from sparkdata.loader.place.state import DataIdentity, LoaderState, Seen
 from sparkdata.messages import Option, phrase
 from sparkdata.model.ranges import union, without
 from sparkdata.storage.location import StorageOptions

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from sparkdata.loader.order.permutations import derive_key
 from sparkdata.loader.order.schedule import Batching, JointShare, Leg, shares_of
-from sparkdata.loader.state import Ordering
+from sparkdata.loader.place.state import Ordering
 
 
 @dataclass(frozen=True)
