@@ -58,6 +58,12 @@ def alone(function, *arguments):
         process.submit(function, *arguments).result()
 
 
+def remove(*folders):
+    """As soon as a case is over, since each takes several GB."""
+    for folder in folders:
+        shutil.rmtree(folder)
+
+
 def expect(found, rows):
     if found != rows:
         raise SystemExit(f"{found:,} of {rows:,} rows were delivered")
@@ -148,8 +154,7 @@ def texts(report, folder, scale):
             what = f"{10 * count:,} M characters of {'chats' if is_chat else 'text'}"
             alone(write_texts, source, count, is_chat, is_long)
             alone(export_texts, source, out, what + ", 10 M in one" * is_long, is_chat)
-            shutil.rmtree(source)
-            shutil.rmtree(out)
+            remove(source, out)
 
 
 def load(out, rows, batch_size=256):
@@ -178,19 +183,21 @@ def open_shards(out, shards):
 
 def run(report, folder, scale):
     print("\nTime and peak memory, one run each")
+    source, out = folder / "in", folder / "out"
     for rows in (int(800_000 * scale), int(8_000_000 * scale)):
-        source, out = folder / f"floats-{rows}", folder / f"out-{rows}"
         alone(write_floats, source, rows)
         alone(export, source, out, rows, "rows of 64 float32")
         alone(load, out, rows)
+        remove(source, out)
     for rows in (int(200 * scale), int(2000 * scale)):
-        source, out = folder / f"wide-{rows}", folder / f"wide-out-{rows}"
         alone(write_wide_rows, source, rows)
         alone(export_wide_rows, source, out, rows)
         alone(load, out, rows, 8)
+        remove(source, out)
     for rows in (int(300_000 * scale), int(3_000_000 * scale)):
-        alone(write_clicks, folder / f"clicks-{rows}", rows)
-        alone(export_clicks, folder / f"clicks-{rows}", folder / f"clicks-out-{rows}", rows)
+        alone(write_clicks, source, rows)
+        alone(export_clicks, source, out, rows)
+        remove(source, out, f"{out}-warm-up")
     corpora(folder, scale)
     for shards in (int(10_000 * scale), int(100_000 * scale)):
         alone(export_shards, folder / f"shards-{shards}", shards)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparkdata.devices.device import DeviceArray
+from sparkdata.devices.host import HostDevice
 from sparkdata.errors import DataError
 from sparkdata.loader.batch import Batch, Selection
 from sparkdata.loader.order.permutations import Indices
@@ -18,6 +19,7 @@ from sparkdata.model.jagged import Jagged
 from sparkdata.model.kinds.base import Condensed, Varying
 from sparkdata.model.kinds.ragged import unflattened, used_places
 from sparkdata.model.kinds.segments import Segments
+from sparkdata.model.kinds.sliding import SlidingWindows
 from sparkdata.model.kinds.sparse import Sparse
 from sparkdata.model.memory import SMALLER_BATCH, room_for_dense, room_for_padding
 from sparkdata.model.packed import SEGMENT_IDS
@@ -68,6 +70,8 @@ class Gatherer:
             if isinstance(source, Segments) and plan.narrows(slot):
                 dtype = source.narrow_dtype
             with room_for_dense(slot, len(rows), size, _SMALLER_OR_JAGGED, _COPIES):
+                if isinstance(source, SlidingWindows) and isinstance(plan.device, HostDevice):
+                    return source.gathered(rows)  # twice as fast, where nothing need be pinned
                 out = plan.allocate(slot, (len(rows), *source.shape), dtype)
                 source.gather(out, rows)
             return out

@@ -42,13 +42,16 @@ class SlidingWindows(Condensed):
         return replace(self, offsets=self.offsets[rows])
 
     def gather(self, out: NdArray, rows: NdArray) -> None:
-        """take() would spell out every window first. So this copies twice, within the cache."""
-        channels = np.arange(self.skipped, self.values.size, self.values.shape[-1])
+        """This copies twice, so a few at a time, which stay in the processor's cache."""
         step = _CACHED_BYTES // self.padded_row_bytes + 1
         for at in range(0, len(rows), step):
-            starts = self.offsets.take(rows[at : at + step]).astype(np.int64)[:, None] + channels
-            found = self._items[starts.ravel()]
-            out[at : at + step] = found.view(self.dtype).reshape(-1, *self.shape)
+            out[at : at + step] = self.gathered(rows[at : at + step])
+
+    def gathered(self, rows: NdArray) -> NdArray:
+        """In a new array. take() could fill a given one, but would spell out every window first."""
+        channels = np.arange(self.skipped, self.values.size, self.values.shape[-1])
+        starts = self.offsets.take(rows).astype(np.int64)[:, None] + channels
+        return np.asarray(self._items[starts.ravel()].view(self.dtype).reshape(-1, *self.shape))
 
     @cached_property
     def _items(self) -> NdArray:
