@@ -102,3 +102,10 @@ def _worded(error: Exception, parts: tuple[Any, ...]) -> tuple[Any, ...]:
         return parts
     message = vars(error)["_message"] = Message(*parts)
     return (str(message),)
+
+
+def follows_interrupt(error: BaseException | None) -> bool:
+    """Whether it is Ctrl-C, or was raised while that was being handled."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None

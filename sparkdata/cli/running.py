@@ -10,7 +10,14 @@ from typing import Any, NoReturn
 import click
 
 from sparkdata.cli.wording import in_flags, without_stray_secrets
-from sparkdata.errors import SparkDataError, SparkDataWarning, UsageError, message_of, naming_extras
+from sparkdata.errors import (
+    SparkDataError,
+    SparkDataWarning,
+    UsageError,
+    follows_interrupt,
+    message_of,
+    naming_extras,
+)
 from sparkdata.messages import Message
 
 FAILED, WRONG_USE, INTERRUPTED = 1, 2, 130
@@ -28,7 +35,8 @@ def run(command: click.Command, arguments: Sequence[str] | None = None) -> NoRet
         error.show()
         sys.exit(error.exit_code)
     except Exception as error:
-        if isinstance(error, click.Abort) or _follows_interrupt(error):
+        # `timeout` and schedulers signal the JVM too, and then tidying up in it fails.
+        if isinstance(error, click.Abort) or follows_interrupt(error):
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
         if not isinstance(error, SparkDataError):
@@ -37,13 +45,6 @@ def run(command: click.Command, arguments: Sequence[str] | None = None) -> NoRet
         text = without_stray_secrets(in_flags(message_of(error), command), settings)
         click.echo(f"Error: {text}", err=True)
         sys.exit(WRONG_USE if isinstance(error, UsageError) else FAILED)
-
-
-def _follows_interrupt(error: BaseException | None) -> bool:
-    """`timeout` and schedulers signal the JVM too, and then tidying up in it fails."""
-    while error and not isinstance(error, KeyboardInterrupt):
-        error = error.__context__
-    return error is not None
 
 
 def _show_messages(command: click.Command) -> None:

@@ -29,7 +29,7 @@ def test_spark_submit_of_bad_input_prints_one_message(tmp_path):
     said = result.stdout + result.stderr
     assert (result.returncode, said.count('line 52, column "species"')) == (1, 1), said
     assert "\tat " not in said
-    assert "Traceback" not in said
+    assert "Traceback" not in said, said
 
 
 @pytest.mark.servers
@@ -67,7 +67,7 @@ def test_an_interrupt_cancels_the_job_and_commits_nothing(
         finally:
             process.kill()
     assert (process.returncode, said.splitlines()[-1]) == (130, "Interrupted."), said
-    assert "Traceback" not in said
+    assert "Traceback" not in said, said
     with pytest.raises(sd.NotFoundError):
         sd.open_export(tmp_path / "out")
 

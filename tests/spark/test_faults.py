@@ -3,10 +3,13 @@
 import json
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
+from py4j.clientserver import ClientServerConnection
+from py4j.protocol import Py4JNetworkError
 from pyspark import TaskContext
 from pyspark.sql.functions import udf
 
@@ -157,8 +160,20 @@ def test_two_live_attempts_of_one_partition(spark, out, tmp_path, write):
     assert_each_once(out, range(40))
 
 
-def test_ctrl_c_in_a_notebook_cancels_the_job_and_the_session_goes_on(spark, out, tmp_path):
-    driver = os.getpid()
+@pytest.mark.parametrize("lost_connections", [0, 1])
+def test_ctrl_c_in_a_notebook_cancels_the_job_and_the_session_goes_on(
+    spark, out, tmp_path, monkeypatch, lost_connections
+):
+    """Now and then, the JVM closes the next connection along with the interrupted one."""
+    driver, connect = os.getpid(), ClientServerConnection.connect_to_java_server
+    faults = [Py4JNetworkError("Answer from Java side is empty")] * lost_connections
+
+    def unlucky(connection):
+        if faults and isinstance(sys.exception(), KeyboardInterrupt):
+            raise faults.pop()
+        connect(connection)
+
+    monkeypatch.setattr(ClientServerConnection, "connect_to_java_server", unlucky)
 
     def interrupt(i):
         if i == 12:
@@ -171,6 +186,7 @@ def test_ctrl_c_in_a_notebook_cancels_the_job_and_the_session_goes_on(spark, out
     with pytest.raises(KeyboardInterrupt):
         export_rdd(ids(spark).map(interrupt), out)
     export_rdd(ids(spark), out)  # gets a slot only once a task above has ended
+    assert not faults
     assert not (tmp_path / "ran on").exists()
     assert_each_once(out, range(40))
 

@@ -11,6 +11,7 @@ from py4j.protocol import Py4JError
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
+from sparkdata.errors import follows_interrupt
 from sparkdata.progress import followed
 from sparkdata.spark.runtime.internals import input_rows, jobs_with_tag
 from sparkdata.spark.runtime.session import is_connect
@@ -27,8 +28,16 @@ def job_progress(session: SparkSession, activity: str) -> Iterator[None]:
     try:
         with followed(activity, " tasks", partial(_state, context, tag)), _plain_interrupts():
             yield
-    except KeyboardInterrupt:
-        context.cancelJobsWithTag(tag)
+    except BaseException as error:
+        if not follows_interrupt(error):
+            raise
+        # py4j has the JVM close the interrupted connection, and the next may be closed with it.
+        try:
+            context.cancelJobsWithTag(tag)
+        except Py4JError:
+            context.cancelJobsWithTag(tag)
+        if isinstance(error, Py4JError):
+            raise KeyboardInterrupt from None
         raise
     finally:
         context.removeJobTag(tag)
