@@ -212,9 +212,8 @@ def _hash_values(array: pa.Array) -> NdArray:
         return _sums(splitmix64(hashes ^ names) * (hashes != 0), lengths)
     if is_list(kind):
         lengths, items = split_lists(array)
-        return _sums(
-            splitmix64(_hash_values(items) + joined_ranges(0, lengths).view(np.uint64)), lengths
-        )
+        places = joined_ranges(0, lengths).view(np.uint64)
+        return _sums(splitmix64(_hash_values(items) + places), lengths)
     return np.zeros(len(array), np.uint64)
 
 

@@ -167,9 +167,8 @@ class Order(ABC):
 
     def _rank_at(self, position: int) -> int:
         ranks, count = self._ranks, self._count
-        return (
-            bisect_right(range(ranks), position, key=lambda r: span_of(r, ranks, count).start) - 1
-        )
+        after = bisect_right(range(ranks), position, key=lambda r: span_of(r, ranks, count).start)
+        return after - 1
 
     def _parts_by_window(self, positions: Sequence[range]) -> Iterator[tuple[range, list[range]]]:
         overlaps = (
@@ -234,11 +233,11 @@ def count_rows(runs: Iterable[Run]) -> int:
     return sum(run.stop - run.start for run in runs)
 
 
-def united(spans: Iterable[tuple[int, int, int]]) -> list[Run]:
+def united(runs: Iterable[tuple[int, int, int]]) -> list[Run]:
     """The fewest runs that hold these, in the export's order."""
     return [
         Run(shard, rows.start, rows.stop)
-        for shard, own in groupby(sorted(spans), key=lambda span: span[0])
+        for shard, own in groupby(sorted(runs), key=lambda run: run[0])
         for rows in union(range(start, stop) for _, start, stop in own)
     ]
 

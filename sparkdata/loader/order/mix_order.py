@@ -287,10 +287,8 @@ class _RoundsByUnit(_Rounds):
         for number, runs in found.items():
             ids, sizes = self.table.ids_and_sizes(runs)
             starts = ids + shifts[held_ids.searchsorted(ids, "right") - 1]
-            picks, key = (
-                joined_ranges(starts | number << REPEAT_SHIFT, sizes),
-                self._key_of(number, place),
-            )
+            picks = joined_ranges(starts | number << REPEAT_SHIFT, sizes)
+            key = self._key_of(number, place)
             yield picks if key is None else picks[shuffled(len(picks), key)]
 
 

@@ -91,9 +91,8 @@ def _segment_edges(positions: NdArray, lengths: NdArray) -> NdArray:
     """With the rows end to end. A row's padding becomes one segment, in place."""
     width = positions.shape[1]
     padding = joined_ranges(np.arange(len(lengths)) * width + lengths, width - lengths)
-    np.put(
-        positions, padding, joined_ranges(0, width - lengths)
-    )  # FlashAttention pays for each segment
+    # FlashAttention pays for each segment.
+    np.put(positions, padding, joined_ranges(0, width - lengths))
     is_first = positions == 0
     is_first[:, 0] = True
     return np.append(np.flatnonzero(is_first), positions.size)
