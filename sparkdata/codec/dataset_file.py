@@ -17,7 +17,7 @@ from sparkdata.codec.nd4j import (
     starts_array,
     stored_dtype,
 )
-from sparkdata.codec.primitives import Buffer, Cursor, pack_text
+from sparkdata.codec.primitives import Buffer, ByteCursor, pack_text
 from sparkdata.codec.trailer import EncodedFile, StoredArray, Trailer
 from sparkdata.codec.versioning import block_checksums, checksum
 from sparkdata.errors import DataError, FormatError
@@ -86,7 +86,7 @@ def decode_file(data: Buffer, source: str) -> tuple[dict[Slot, NdArray], Contain
     trailer = trailers.decode_trailer(data, source) if trailers.has_trailer(data) else None
     if trailer:
         trailer.check_file(data, source)
-    cursor = Cursor(data, source)
+    cursor = ByteCursor(data, source)
     container = _container(cursor, source)
     arrays = _decode_single(cursor) if container == "DataSet" else _decode_multi(cursor)
     if trailer:
@@ -109,14 +109,14 @@ def count_examples(head: Buffer, source: str) -> int:
     """From the first HEAD_BYTES of a file."""
     if is_compact(head):
         return int(HEAD.unpack_from(head)[1])
-    cursor = Cursor(head, source)
+    cursor = ByteCursor(head, source)
     cursor.take(1 if _container(cursor, source) == "DataSet" else _COUNTS.size, "the file's header")
     if not starts_array(cursor.peek(18)):
         return 0
     return (decode_header(cursor).shape or (1,))[0]
 
 
-def _container(cursor: Cursor, source: str) -> Container:
+def _container(cursor: ByteCursor, source: str) -> Container:
     head = cursor.peek(_COUNTS.size + 18)
     if starts_array(head[1:]) or head == b"\0":
         return "DataSet"
@@ -158,7 +158,7 @@ def _filler_shape(array: NdArray) -> tuple[int, ...]:
     return array.shape[2:] if array.ndim == 3 else (1,) * max(1, array.ndim - 1)
 
 
-def _decode_single(cursor: Cursor) -> dict[Slot, NdArray]:
+def _decode_single(cursor: ByteCursor) -> dict[Slot, NdArray]:
     """Stops before the Java object streams that may follow."""
     flags = cursor.take(1, "flags")[0]
     arrays: dict[Slot, NdArray] = {}
@@ -170,7 +170,7 @@ def _decode_single(cursor: Cursor) -> dict[Slot, NdArray]:
     return arrays
 
 
-def _decode_multi(cursor: Cursor) -> dict[Slot, NdArray]:
+def _decode_multi(cursor: ByteCursor) -> dict[Slot, NdArray]:
     counts = _COUNTS.unpack(cursor.take(_COUNTS.size, "array counts"))
     if min(counts) < 0 or counts[2] not in (0, counts[0]) or counts[3] not in (0, counts[1]):
         raise cursor.error(f"the array counts {list(counts)} are impossible. The file is damaged.")

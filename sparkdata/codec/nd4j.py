@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkdata.codec.primitives import Cursor, pack_text
+from sparkdata.codec.primitives import ByteCursor, pack_text
 from sparkdata.errors import DataError
 from sparkdata.model.arrays import NdArray
 
@@ -83,7 +83,7 @@ def encode_array(array: NdArray) -> bytes:
     return encode_header(array.shape, array.dtype) + encode_elements(array)
 
 
-def decode_header(cursor: Cursor) -> ArrayHeader:
+def decode_header(cursor: ByteCursor) -> ArrayHeader:
     """Leaves the cursor at the first element."""
     length, info_type = _decode_buffer_header(cursor)
     if info_type not in ("INT", "LONG") or not 4 <= length <= 2 * _MAX_RANK + 4:
@@ -115,7 +115,7 @@ def decode_header(cursor: Cursor) -> ArrayHeader:
     return ArrayHeader(shape, strides, type_name, count)
 
 
-def decode_array(cursor: Cursor) -> NdArray:
+def decode_array(cursor: ByteCursor) -> NdArray:
     """A new array: native-endian, C-ordered and writable. BFLOAT16 is widened to float32."""
     header = decode_header(cursor)
     elements = _take_elements(cursor, header.count, header.type_name)
@@ -134,7 +134,7 @@ def _encode_buffer_header(count: int, type_name: str) -> bytes:
     return pack_text(_MODERN) + struct.pack(">q", count) + pack_text(type_name)
 
 
-def _decode_buffer_header(cursor: Cursor) -> tuple[int, str]:
+def _decode_buffer_header(cursor: ByteCursor) -> tuple[int, str]:
     start = cursor.peek(18)
     if len(start) == 18 and not starts_array(start):
         raise cursor.error(f"expected an ND4J array, found {start!r}.")
@@ -152,7 +152,7 @@ def _decode_buffer_header(cursor: Cursor) -> tuple[int, str]:
     return count, type_name
 
 
-def _decode_empty(cursor: Cursor, shape: tuple[int, ...], extras: int) -> ArrayHeader:
+def _decode_empty(cursor: ByteCursor, shape: tuple[int, ...], extras: int) -> ArrayHeader:
     """ND4J may or may not write a data buffer for an empty array."""
     if shape and 0 not in shape:
         raise cursor.error(f"an array of shape {list(shape)} is marked as empty.")
@@ -168,7 +168,7 @@ def _decode_empty(cursor: Cursor, shape: tuple[int, ...], extras: int) -> ArrayH
     return ArrayHeader(shape or (0,), (), type_name, 0)
 
 
-def _take_elements(cursor: Cursor, count: int, type_name: str) -> NdArray:
+def _take_elements(cursor: ByteCursor, count: int, type_name: str) -> NdArray:
     if type_name == "BFLOAT16":
         return (_take_elements(cursor, count, "UINT16").astype(np.uint32) << 16).view(np.float32)
     if type_name == "BOOL":

@@ -13,7 +13,7 @@ def pack_text(text: str) -> bytes:
     return struct.pack(">H", len(encoded)) + encoded
 
 
-class Cursor:
+class ByteCursor:
     """Reads through bytes without copying, so no length in a header can cause an allocation."""
 
     def __init__(self, data: Buffer, source: str, start: int = 0) -> None:

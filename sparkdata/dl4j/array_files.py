@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparkdata.codec.nd4j import decode_array, encode_elements, encode_header
-from sparkdata.codec.primitives import Cursor
+from sparkdata.codec.primitives import ByteCursor
 from sparkdata.model.arrays import NdArray
 from sparkdata.storage.files import PathOrFile, read_whole, unread, write_whole
 from sparkdata.storage.location import StorageOptions
@@ -12,7 +12,7 @@ from sparkdata.storage.location import StorageOptions
 
 def read_array(path_or_file: PathOrFile, storage_options: StorageOptions = None) -> NdArray:
     """Reads what any version of ND4J wrote. A seekable file is left just after the array."""
-    cursor = Cursor(*read_whole(path_or_file, storage_options))
+    cursor = ByteCursor(*read_whole(path_or_file, storage_options))
     array = decode_array(cursor)
     unread(path_or_file, cursor.remaining)
     return array

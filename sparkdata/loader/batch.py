@@ -9,7 +9,7 @@ from sparkdata.model.jagged import Jagged
 from sparkdata.model.slots import Slot
 
 
-class Selection(NamedTuple):
+class RowSelection(NamedTuple):
     """Some rows of a window's array, which have not been gathered yet."""
 
     source: Any

@@ -37,7 +37,7 @@ from sparkdata.transforms.steps import Steps
 _ON_DEVICE = Option("decode", "device")
 
 
-class Source(Protocol):
+class BatchSource(Protocol):
     """An export or a map-style dataset."""
 
     num_examples: int
@@ -66,7 +66,7 @@ class Pipeline:
 
             self._image_workers = ImageWorkers(options.num_workers or cores_for_rank(), per_image)
 
-    def open(self, data: Any, id_sizes: Sequence[int]) -> Source:
+    def open(self, data: Any, id_sizes: Sequence[int]) -> BatchSource:
         """Refuses an export whose arrays do not suit a later stage."""
         options = self._options
         device = self.device if options.transform is None else HostDevice()
@@ -106,7 +106,7 @@ class Pipeline:
             cache = DiskCache(options.cache_dir, options.cache_size, snapshots_of(data))
         return ExportSource(data, options, plan, cache, self._meter)
 
-    def runner(self, source: Source, request: Pass) -> Runner:
+    def runner(self, source: BatchSource, request: Pass) -> Runner:
         """Of one pass. Its items are lists of batches."""
         options, is_export = self._options, isinstance(source, ExportSource)
         torch_workers = request.steps.step
@@ -141,14 +141,14 @@ class Pipeline:
         if self._image_workers:
             self._image_workers.close()
 
-    def stats(self, source: Source, runner: Runner | None) -> LoaderStats:
+    def stats(self, source: BatchSource, runner: Runner | None) -> LoaderStats:
         groups = runner.values() if runner else []
         arrays = [a for group in groups for batch in list(group) for a in batch.arrays.values()]
         windows = source.reader.held_bytes() if isinstance(source, ExportSource) else (0, 0)
         held = windows, self.device.spare_bytes, held_bytes(arrays, self.device.is_host)
         return self._meter.stats(*map(sum, zip(*held, strict=True)))
 
-    def _stages(self, source: Source, request: Pass, runner: Runner) -> Iterator[Stage]:
+    def _stages(self, source: BatchSource, request: Pass, runner: Runner) -> Iterator[Stage]:
         options, plan, seed = self._options, source.plan, self._options.ordering.seed
         name, output_step = "dataset", self._output_step(plan.schema, plan.jagged)
         if isinstance(source, ExportSource):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparkdata.codec.nd4j import decode_array, encode_array
-from sparkdata.codec.primitives import Cursor, pack_text
+from sparkdata.codec.primitives import ByteCursor, pack_text
 from sparkdata.errors import FormatError, UsageError
 from sparkdata.model.slots import Role, Slot
 from sparkdata.storage.files import PathOrFile, read_whole, write_whole
@@ -51,7 +51,7 @@ class NormalizerSerializer:
     def restore(path: PathOrFile, storage_options: StorageOptions = None) -> Any:
         """The normalizer in a file from sparkdata or DL4J."""
         data, source = read_whole(path, storage_options)
-        cursor = Cursor(data, source)
+        cursor = ByteCursor(data, source)
         kind = _decode_kind(cursor)
         try:
             if kind in _FITTED_KINDS:
@@ -88,7 +88,7 @@ def _encode_fitted(normalizer: FittedNormalizer) -> bytes:
     return b"".join(parts)
 
 
-def _decode_kind(cursor: Cursor) -> str:
+def _decode_kind(cursor: ByteCursor) -> str:
     start = cursor.peek(len(_MAGIC))
     if start != _MAGIC:
         advice = {
@@ -105,7 +105,7 @@ def _decode_kind(cursor: Cursor) -> str:
     return kind
 
 
-def _decode_fitted(cursor: Cursor, kind: str) -> FittedNormalizer:
+def _decode_fitted(cursor: ByteCursor, kind: str) -> FittedNormalizer:
     fit_labels = bool(cursor.integer(1, "a flag"))
     counts: dict[Role, int] = {"features": 1, "labels": 1}
     is_multi = kind.startswith("MULTI")
@@ -134,7 +134,7 @@ def _decode_fitted(cursor: Cursor, kind: str) -> FittedNormalizer:
     return normalizer
 
 
-def _decode_pair(cursor: Cursor, kind: str) -> Pair:
+def _decode_pair(cursor: ByteCursor, kind: str) -> Pair:
     first, second = (decode_array(cursor).astype(np.float64).ravel() for _ in range(2))
     if not 0 < len(first) == len(second):
         raise cursor.error(f"found statistics for {len(first)} and for {len(second)} columns.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparkdata.codec.compact.index import HEAD, SIGNATURE, Index
 from sparkdata.codec.compact.streams import decode_stream
-from sparkdata.codec.primitives import Buffer, Cursor
+from sparkdata.codec.primitives import Buffer, ByteCursor
 from sparkdata.codec.trailer import damaged
 from sparkdata.model.arrays import NdArray, bounds
 from sparkdata.model.kinds.base import INT64, AnyArray, Stored, concatenated, largest
@@ -52,7 +52,9 @@ def decode_chunk(
     """`data` begins with the chunk, and may be part of the result. A dense array goes to `out`."""
     block, number = divmod(chunk, len(index.arrays))
     entry, rows = index.arrays[number], len(index.rows_of(block))
-    cursor = Cursor(memoryview(data)[: index.chunk_sizes[chunk]], source, int(index.edges[chunk]))
+    cursor = ByteCursor(
+        memoryview(data)[: index.chunk_sizes[chunk]], source, int(index.edges[chunk])
+    )
     if not chunk and cursor.take(HEAD.size, "the head") != HEAD.pack(SIGNATURE, index.rows):
         raise damaged(source, "its head and its trailer disagree")
     array = kind_of(entry).read(entry, _Streams(cursor, entry, rows, keeps_narrow), out)
@@ -62,7 +64,7 @@ def decode_chunk(
 
 
 class _Streams:
-    def __init__(self, cursor: Cursor, entry: Stored, rows: int, keeps_narrow: bool) -> None:
+    def __init__(self, cursor: ByteCursor, entry: Stored, rows: int, keeps_narrow: bool) -> None:
         self._cursor, self._entry, self.rows = cursor, entry, rows
         self._keeps_narrow = keeps_narrow
 

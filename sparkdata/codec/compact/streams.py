@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparkdata.codec.primitives import Buffer, Cursor
+from sparkdata.codec.primitives import Buffer, ByteCursor
 from sparkdata.model.arrays import NdArray, bits_of
 from sparkdata.model.narrow import narrowest
 
@@ -51,7 +51,7 @@ class StreamWriter:
 
 
 def decode_stream(
-    cursor: Cursor,
+    cursor: ByteCursor,
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
     out: NdArray | None = None,

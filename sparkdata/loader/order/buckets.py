@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkdata.loader.order.permutations import Indices, derive_key, spread_at
-from sparkdata.loader.order.schedule import Leg, Share, shares_of
+from sparkdata.loader.order.schedule import Leg, RankShare, shares_of
 
 # These constants are part of the order: a change needs a new state format (see state.py).
 # A pool has at least 2**8 steps and 2**13 rows. In a larger one, the same rows would meet again.
@@ -20,7 +20,7 @@ _STEP_BITS, _ROW_BITS = 8, 13
 class Deal(NamedTuple):
     """The sorting by length of some whole pools of one rank's share."""
 
-    share: Share
+    share: RankShare
     rows: range  # of the share; those that drop_last leaves stay where they are
     key: int
 
@@ -52,5 +52,5 @@ def earlier_deals(legs: Sequence[Leg], count: int, key: int) -> list[Deal]:
     return deals
 
 
-def _pool_bits(share: Share) -> int:
+def _pool_bits(share: RankShare) -> int:
     return max(_STEP_BITS, _ROW_BITS + 1 - share.batch_size.bit_length())

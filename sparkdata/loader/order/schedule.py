@@ -32,7 +32,7 @@ class Leg(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Share:
+class RankShare:
     """One rank's positions, and how they fall into batches."""
 
     positions: Ranges
@@ -54,7 +54,7 @@ class Share:
 class JointShare:
     """The shares that one process takes: its batch is theirs, end to end."""
 
-    shares: Sequence[Share]  # the first has the most steps
+    shares: Sequence[RankShare]  # the first has the most steps
 
     @property
     def batch_size(self) -> int:
@@ -92,7 +92,7 @@ def span_of(rank: int, world_size: int, count: int) -> range:
     return range(rank * size + min(rank, extra), (rank + 1) * size + min(rank + 1, extra))
 
 
-def share_of(rank: int, batching: Batching, count: int, earlier: Sequence[Leg] = ()) -> Share:
+def share_of(rank: int, batching: Batching, count: int, earlier: Sequence[Leg] = ()) -> RankShare:
     return shares_of(range(rank, rank + 1), batching, count, earlier).shares[0]
 
 
@@ -120,7 +120,7 @@ def is_even(count: int, batching: Batching) -> bool:
     return drop_last or not equal_steps or (count - count % world_size) * batch_size >= count
 
 
-def _split(unseen: Ranges, rank: int, batching: Batching, is_rest: bool = False) -> Share:
+def _split(unseen: Ranges, rank: int, batching: Batching, is_rest: bool = False) -> RankShare:
     world_size, batch_size, drop_last, equal_steps = batching
     count = len(unseen)
     span = span_of(rank, world_size, count)
@@ -136,4 +136,4 @@ def _split(unseen: Ranges, rank: int, batching: Batching, is_rest: bool = False)
             phrase("Pass {} to leave some out, ", Option("drop_last", True)),
             phrase("or {} to let some ranks stop a step early.", Option("equal_steps", False)),
         )
-    return Share(Ranges(unseen.cut(span.start, span.stop)), batch_size, steps)
+    return RankShare(Ranges(unseen.cut(span.start, span.stop)), batch_size, steps)

@@ -37,7 +37,7 @@ _opened_here: defaultdict[tuple[str, int], dict[int, int]] = defaultdict(dict)  
 _proposed_here: dict[str, str] = {}
 
 
-class Store(NamedTuple):
+class KeyValueStore(NamedTuple):
     process: int
     processes: int
     first_proposal: Callable[[str, str], str]  # of a topic, given our own
@@ -236,14 +236,14 @@ def _is_version_sure(export: Export, rank: int, world_size: int) -> bool:
     return is_own or is_old or is_pinned(export) or bool(_store(world_size))
 
 
-def _store(world_size: int) -> Store | None:
+def _store(world_size: int) -> KeyValueStore | None:
     """One that all ranks can reach."""
     if process.is_worker():  # its connection is a copy of its parent's
         return None
     if (group := process.process_group()) and group[1] >= world_size:
-        return Store(*group, process.first_proposal, process.attempt)
+        return KeyValueStore(*group, process.first_proposal, process.attempt)
     if (cluster := jax_cluster()) and cluster.num_processes >= world_size:
-        return Store(cluster.process_id, cluster.num_processes, _first_proposal_in_jax)
+        return KeyValueStore(cluster.process_id, cluster.num_processes, _first_proposal_in_jax)
     return None
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparkdata.devices.device import Device, DeviceArray, Kernel
-from sparkdata.loader.batch import Selection
+from sparkdata.loader.batch import RowSelection
 from sparkdata.loader.order.permutations import Indices
 from sparkdata.model.arrays import NdArray
 from sparkdata.model.joining import join_array
@@ -91,12 +91,12 @@ class Window:
         sequences = [a for s, a in arrays.items() if isinstance(a, Sequences) and s.is_mask]
         self.padded_row_bytes = sum(s.padded_bytes(s.values.longest) for s in sequences)  # at most
 
-    def select(self, rows: Indices) -> dict[Slot, Selection]:
+    def select(self, rows: Indices) -> dict[Slot, RowSelection]:
         shared = rows
         if self._series is not None and len(self._sliding) < len(self.arrays):
             shared = self._series.take(rows).astype(np.int64)
         return {
-            slot: Selection(array, rows if slot in self._sliding else shared)
+            slot: RowSelection(array, rows if slot in self._sliding else shared)
             for slot, array in self.arrays.items()
         }
 

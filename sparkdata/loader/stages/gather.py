@@ -9,7 +9,7 @@ import numpy as np
 from sparkdata.devices.device import DeviceArray
 from sparkdata.devices.host import HostDevice
 from sparkdata.errors import DataError
-from sparkdata.loader.batch import Batch, Selection
+from sparkdata.loader.batch import Batch, RowSelection
 from sparkdata.loader.order.permutations import Indices
 from sparkdata.loader.planner import Plan
 from sparkdata.loader.shards.window import Sequences, steps_needed
@@ -53,7 +53,7 @@ class Gatherer:
             elif isinstance(source, Sequences):
                 made[slot], made[slot.mask] = self._padded(slot, group)
             else:
-                made[slot] = [self._dense(slot, Selection(source, rows[part])) for part in parts]
+                made[slot] = [self._dense(slot, RowSelection(source, rows[part])) for part in parts]
         slots, batches = [slot for slot in group.arrays if slot in made], []
         for step, part, *arrays in zip(count(group.step), parts, *(made[slot] for slot in slots)):
             ids, edges = None if group.ids is None else group.ids[part], (0, part.stop - part.start)
@@ -61,7 +61,7 @@ class Gatherer:
             batches.append(Batch(own, ids, group.epoch, step, edges, group.form))
         return batches
 
-    def _dense(self, slot: Slot, selection: Selection) -> Any:
+    def _dense(self, slot: Slot, selection: RowSelection) -> Any:
         (source, rows), plan = selection, self._plan
         if isinstance(source, DeviceArray):
             return selection

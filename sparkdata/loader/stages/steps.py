@@ -9,7 +9,7 @@ import numpy as np
 from sparkdata.devices.device import DeviceArray, Edges, Kernel
 from sparkdata.devices.host import row_tasks
 from sparkdata.errors import DataError
-from sparkdata.loader.batch import Batch, Selection
+from sparkdata.loader.batch import Batch, RowSelection
 from sparkdata.loader.planner import Chain, Plan, check_jagged, kernels_of
 from sparkdata.loader.runner import Runner
 from sparkdata.messages import phrase
@@ -104,9 +104,9 @@ class Stepper:
         if array.dtype.hasobject:  # text and bytes stay on the host
             return [array[start:stop] for start, stop in pairwise(edges)]
         edges = edges if len(edges) > 2 else (0, array.shape[0])  # a collate_fn may give any length
-        if isinstance(array, Selection | DeviceArray):
+        if isinstance(array, RowSelection | DeviceArray):
             kernels = kernels or [Kernel(array.shape, array.dtype)]
-            array, rows = array if isinstance(array, Selection) else (array, None)
+            array, rows = array if isinstance(array, RowSelection) else (array, None)
         else:
             array = device.upload(array, None if kernels else edges)
         for number, kernel in enumerate(kernels, 1):
