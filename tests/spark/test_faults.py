@@ -169,7 +169,7 @@ def test_ctrl_c_in_a_notebook_cancels_the_job_and_the_session_goes_on(
     faults = [Py4JNetworkError("Answer from Java side is empty")] * lost_connections
 
     def unlucky(connection):
-        if faults and isinstance(sys.exception(), KeyboardInterrupt):
+        if faults and sys.exception():  # the interrupt, or the broken pipe that it left
             raise faults.pop()
         connect(connection)
 
