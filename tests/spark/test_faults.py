@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from py4j.clientserver import ClientServerConnection
 from py4j.protocol import Py4JNetworkError
-from pyspark import TaskContext
+from pyspark import SparkContext, TaskContext
 from pyspark.sql.functions import udf
 
 import sparkdata as sd
@@ -160,20 +160,26 @@ def test_two_live_attempts_of_one_partition(spark, out, tmp_path, write):
     assert_each_once(out, range(40))
 
 
-@pytest.mark.parametrize("lost_connections", [0, 1])
+@pytest.mark.parametrize(
+    "lost",
+    [None, (ClientServerConnection, "connect_to_java_server"), (SparkContext, "cancelJobsWithTag")],
+    ids=["nothing", "the next connection", "the cancel's connection"],
+)
 def test_ctrl_c_in_a_notebook_cancels_the_job_and_the_session_goes_on(
-    spark, out, tmp_path, monkeypatch, lost_connections
+    spark, out, tmp_path, monkeypatch, lost
 ):
     """Now and then, the JVM closes the next connection along with the interrupted one."""
-    driver, connect = os.getpid(), ClientServerConnection.connect_to_java_server
-    faults = [Py4JNetworkError("Answer from Java side is empty")] * lost_connections
+    driver, faults = os.getpid(), []
+    if lost:
+        faults.append(Py4JNetworkError("Answer from Java side is empty"))
+        call = getattr(*lost)
 
-    def unlucky(connection):
-        if faults and sys.exception():  # the interrupt, or the broken pipe that it left
-            raise faults.pop()
-        connect(connection)
+        def unlucky(*arguments):
+            if faults and sys.exception():  # the interrupt, or the broken pipe that it left
+                raise faults.pop()
+            call(*arguments)
 
-    monkeypatch.setattr(ClientServerConnection, "connect_to_java_server", unlucky)
+        monkeypatch.setattr(*lost, unlucky)
 
     def interrupt(i):
         if i == 12:
