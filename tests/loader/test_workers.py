@@ -128,6 +128,22 @@ def test_a_killed_worker_is_an_error_even_while_another_is_stuck(tmp_path):
         assert len(list(loader)) == 4
 
 
+def test_a_worker_that_died_between_passes_is_an_error_and_nothing_else_is_printed():
+    script = """
+import os, signal, sparkdata as sd
+loader = sd.DataLoader([0], collate_fn=lambda _: os.getpid(), num_workers=1)
+(worker,) = loader
+os.kill(worker, signal.SIGKILL)
+os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+try:
+    list(loader)
+except sd.WorkerError as error:
+    print(error)
+"""
+    (said,) = output_of(start_python(script, stderr=subprocess.STDOUT)).splitlines()
+    assert "was killed by signal 9" in said
+
+
 NO_MAIN_GUARD = """
 import os, sys, time, sparkdata as sd
 

@@ -91,8 +91,9 @@ class _Worker:
             self.connection = Connection(ours.detach())  # multiprocessing documents only the class
 
     def send(self, message: Any) -> None:
+        """Connection.send's buffer would outlive a failure, and Python 3.14 complains of that."""
         try:
-            self.connection.send(message)
+            self.connection.send_bytes(pickle.dumps(message))
         except OSError:
             raise self.death() from None
 
