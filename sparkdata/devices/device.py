@@ -80,6 +80,7 @@ class Device:
     gathers = False  # whether windows may be uploaded to it
     needs_callers_thread = False
     memory = 0  # the bytes that the loader may keep there
+    batches_share = 1.0  # of what the windows leave of that; the rest is for its pools
     largest_array = math.inf
 
     def __init__(self, pin: Callable[[int], NdArray], most_spare: int | None = None) -> None:

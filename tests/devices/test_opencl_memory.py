@@ -1,6 +1,7 @@
 """A batch that the user holds, or has queued work on, never changes; and nothing blocks."""
 
 import gc
+import time
 import weakref
 from functools import partial
 from itertools import islice
@@ -239,6 +240,26 @@ def test_nothing_is_allocated_or_compiled_for_each_batch(load, device, preproces
     assert len(loader) == 35
     assert len(allocations) < 35
     assert builds[0] == builds[-1]
+
+
+@pytest.mark.parametrize("memory", [8 << 20, 10 << 20])
+def test_a_late_hand_over_keeps_within_device_memory(tmp_path, device, memory, monkeypatch):
+    """The next group is then made before the buffers of the last one are free."""
+    export, hand_over = (
+        write_export(tmp_path, [numbered(0, 4096, 1021)]),
+        opencl.OpenCLDevice.hand_over,
+    )
+
+    def late(self, arrays, fence):
+        time.sleep(0.05 * (fence is not self._handed_over))
+        hand_over(self, arrays, fence)
+
+    monkeypatch.setattr(opencl.OpenCLDevice, "hand_over", late)
+    with sd.DataLoader(export, 16, device=device, device_memory=memory) as loader:
+        for _ in loader:
+            loader.queue.finish()
+            assert loader.stats.device_bytes <= memory
+        assert loader.stats.device_bytes > memory / 2
 
 
 def test_a_thousand_buffers_under_way_are_all_used_again(tmp_path, device, allocations):

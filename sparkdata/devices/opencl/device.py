@@ -49,6 +49,9 @@ class _QueueFence(Fence):
 class OpenCLDevice(Device):
     """The `data` of an array is a list of buffers: one for each batch, or one for all its rows."""
 
+    # Beside four groups: the caller's last, until the next hand-over, and scratch rounded up.
+    batches_share = 4 / 6
+
     def __init__(self, queue: cl.CommandQueue, pin_memory: bool, memory: int | None) -> None:
         self.queue, self.handle, self._context = queue, queue.device, queue.context
         # Mapping and the upload of a window block, so they must not queue up with the batches.

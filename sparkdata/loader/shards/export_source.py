@@ -145,4 +145,5 @@ class ExportSource:
 
 def room_on(device: Device, taken: int) -> int:
     """The bytes that prefetched batches may take on a device where windows have `taken` some."""
-    return _AHEAD_BYTES if device.is_host else min(max(device.memory - taken, 0), _AHEAD_BYTES)
+    room = int(max(device.memory - taken, 0) * device.batches_share)
+    return _AHEAD_BYTES if device.is_host else min(room, _AHEAD_BYTES)
