@@ -245,10 +245,8 @@ def test_nothing_is_allocated_or_compiled_for_each_batch(load, device, preproces
 @pytest.mark.parametrize("memory", [8 << 20, 10 << 20])
 def test_a_late_hand_over_keeps_within_device_memory(tmp_path, device, memory, monkeypatch):
     """The next group is then made before the buffers of the last one are free."""
-    export, hand_over = (
-        write_export(tmp_path, [numbered(0, 4096, 1021)]),
-        opencl.OpenCLDevice.hand_over,
-    )
+    export = write_export(tmp_path, [numbered(0, 4096, 1021)])
+    hand_over = opencl.OpenCLDevice.hand_over
 
     def late(self, arrays, fence):
         time.sleep(0.05 * (fence is not self._handed_over))

@@ -145,5 +145,6 @@ class ExportSource:
 
 def room_on(device: Device, taken: int) -> int:
     """The bytes that prefetched batches may take on a device where windows have `taken` some."""
-    room = int(max(device.memory - taken, 0) * device.batches_share)
-    return _AHEAD_BYTES if device.is_host else min(room, _AHEAD_BYTES)
+    if device.is_host:
+        return _AHEAD_BYTES
+    return min(int(max(device.memory - taken, 0) * device.batches_share), _AHEAD_BYTES)
